@@ -1,0 +1,1 @@
+"""Shows what an EKG model sees, by morphing beats along its gradient."""

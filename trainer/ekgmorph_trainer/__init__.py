@@ -1,0 +1,1 @@
+"""PyTorch training: predictors, the DR-VAE and their export to a bundle."""
