@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
 
@@ -21,13 +22,47 @@ CHEST_LEADS = ("V1", "V2", "V3", "V4", "V5", "V6")
 STANDARD_LEADS = (*LIMB_WEIGHTS, *CHEST_LEADS)
 INDEPENDENT_LEADS = ("I", "II", *CHEST_LEADS)
 
-_BY_UPPER_CASE = {lead.upper(): lead for lead in STANDARD_LEADS}
+# The Cabrera display shows aVR upside down. `Recording` turns it back.
+INVERTED_AVR = "-aVR"
+
+# SCP-ECG numbers the leads, and the MDC codes of DICOM and HL7 keep its numbers.
+_NUMBERED = {1: "I", 2: "II", 61: "III", 62: "aVR", 63: "aVL", 64: "aVF", 65: INVERTED_AVR}
+_NUMBERED |= dict(enumerate(CHEST_LEADS, start=3))
+_SPELLINGS = {
+    **{lead.upper(): lead for lead in (*STANDARD_LEADS, INVERTED_AVR)},
+    **{f"{scheme}{n}": lead for scheme in ("2:", "5.6.3-9-") for n, lead in _NUMBERED.items()},
+    **{f"C{lead[1]}": lead for lead in CHEST_LEADS},  # the IEC names of the chest electrodes
+    **{f"D{n}": lead for lead in ("I", "II", "III") for n in (lead, len(lead))},  # "derivation"
+    "AVRNEG": INVERTED_AVR,
+}
+# A hyphen that touches the prefix separates; one after a space is a minus sign.
+_DECORATION = re.compile(
+    r"^(?:(?:MDC|ECG|EKG|LEAD|ABLEITUNG)(?:-|[ _.:]*))+"
+    r"|[ _-]+(?:ECG|EKG|LEAD)$"
+    r"| *\((?:EINTHOVEN|GOLDBERGER|WILSON)\)$"
+    r"|, AUGMENTED VOLTAGE.*"
+)
+_OTHER_EKG_LEADS = re.compile(r"V[1-9]R|V[7-9]?|V?[XYZ]|ML(?:I{1,3})|MCL[1-6]?|C[MCS]5")
 
 
+def _bare(name: str) -> str:
+    return _DECORATION.sub("", name.strip().upper().replace("\N{MINUS SIGN}", "-"))
+
+
+@lru_cache(maxsize=1024)
 def canonical_lead(name: str) -> str:
-    """The standard spelling of a lead's name; other channels keep their own."""
-    bare = re.sub(r"^(LEAD|ECG|EKG)[ _-]*", "", name.strip().upper())
-    return _BY_UPPER_CASE.get(bare, name.strip())
+    """The standard spelling of a lead's name or code; other channels keep their own.
+
+    Look-alikes stay apart: MLII is not II, and "ECG 1" is a channel number, not lead I.
+    """
+    return _SPELLINGS.get(_bare(name), name.strip())
+
+
+@lru_cache(maxsize=1024)
+def is_ekg_lead(name: str) -> bool:
+    """Whether a name says where the electrodes were: II, V4R or MLII, but not "ECG" or "ch2"."""
+    bare = _bare(name)
+    return bare in _SPELLINGS or _OTHER_EKG_LEADS.fullmatch(bare) is not None
 
 
 def derivable_leads(leads: Sequence[str]) -> tuple[str, ...]:
@@ -53,7 +88,9 @@ def select_leads(signal: Floats, leads: Sequence[str], wanted: Sequence[str]) ->
     def one_lead(lead: str) -> Floats:
         if lead in leads:
             return signal[..., leads.index(lead), :]
-        weights = np.linalg.solve(np.transpose([LIMB_WEIGHTS[b] for b in basis]), LIMB_WEIGHTS[lead])
+        weights = np.linalg.solve(
+            np.transpose([LIMB_WEIGHTS[b] for b in basis]), LIMB_WEIGHTS[lead]
+        )
         first, second = (signal[..., leads.index(b), :] for b in basis)
         return float(weights[0]) * first + float(weights[1]) * second
 
