@@ -55,7 +55,8 @@ def canonical_lead(name: str) -> str:
 
     Look-alikes stay apart: MLII is not II, and "ECG 1" is a channel number, not lead I.
     """
-    return _SPELLINGS.get(_bare(name), name.strip())
+    bare = _bare(name)
+    return _SPELLINGS.get(bare, bare if _OTHER_EKG_LEADS.fullmatch(bare) else name.strip())
 
 
 @lru_cache(maxsize=1024)

@@ -6,6 +6,7 @@ MAX_FILE_BYTES = 1024 * 2**20
 # Parsed text takes ten or more times its own size in memory.
 MAX_TEXT_BYTES = 128 * 2**20
 MAX_DURATION_S = 4 * 3600
+MAX_RATE_HZ = 1_000_000
 MAX_CHANNELS = 512
 MAX_VALUES = 2**28
 MAX_XML_DEPTH = 100
@@ -21,8 +22,10 @@ def check_size(size: int, limit: int) -> None:
 
 
 def check_rate(rate_hz: float) -> None:
-    if not 0 < rate_hz < float("inf"):
-        raise RecordingError(f"the sampling rate is {rate_hz:g}; it must be positive, in hertz")
+    if not 0 < rate_hz <= MAX_RATE_HZ:
+        raise RecordingError(
+            f"the sampling rate is {rate_hz:g}; give it in hertz, above 0 and up to {MAX_RATE_HZ:,}"
+        )
 
 
 def check_extent(channels: int, samples: float, rate_hz: float) -> None:

@@ -15,7 +15,7 @@ class _BoundedBuilder(TreeBuilder):
     _depth = 0
     _elements = 0
 
-    def start(self, tag: str, attributes: dict[str, str], /) -> Element:  # type: ignore[override]
+    def start(self, tag: str, attributes: dict[str, str], /) -> Element:
         self._depth += 1
         self._elements += 1
         if self._depth > MAX_XML_DEPTH or self._elements > MAX_XML_ELEMENTS:

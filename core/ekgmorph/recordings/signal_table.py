@@ -46,7 +46,7 @@ def read_channels(data: bytes, supplied: Supplied) -> list[Channel]:
 
     names = [column.name for column in layout.columns]
     named = names_leads(names)
-    time = next((i for i, column in enumerate(layout.columns) if _is_time(column)), None)
+    time = _time_column(layout.columns)
     if named:
         signals = [i for i, name in enumerate(names) if is_ekg_lead(name)]
     elif layout.header:
@@ -57,18 +57,23 @@ def read_channels(data: bytes, supplied: Supplied) -> list[Channel]:
         spare = width - len(supplied.leads or signals)
         if spare > 0 and not any(cells[width - 1 :: width]):  # a separator ends every line
             signals.pop()
-        if len(signals) == len(supplied.leads or ()) + 1 > 1 and _counts_up(cells[::width]):
-            time = signals.pop(0)
+    one_spare = supplied.leads and len(signals) == len(supplied.leads) + 1
+    if not named and time is None and one_spare and _counts_up(cells[signals[0] :: width]):
+        time = signals.pop(0)
 
     rate_hz = None
     if time is not None:
-        if is_number(cells[time]):
-            rate_hz = _rate(numbers([time])[0], seconds_per(_time_unit(layout, time)), lines)
-        elif (times := _clock_times(cells[time::width])) is not None:
+        stamps = cells[time::width]
+        if any(stamps) and ":" not in stamps[0]:
+            unit = layout.columns[time].unit or layout.columns[time].name
+            rate_hz = _rate(numbers([time])[0], seconds_per(unit), lines)
+        elif (times := _clock_times(stamps)) is not None:
             rate_hz = _rate(times, 1.0, lines)
     if rate_hz is None and (noted := _NOTED_RATE.search(layout.notes)):
         rate_hz = float(noted[1].replace(",", "."))
     noted_unit = next(filter(millivolts_per, _NOTED_UNIT.findall(layout.notes)), "")
+    if not signals:
+        raise RecordingError("the table has no column of samples; give a column per lead")
     return [
         Channel(names[i] if named else "", values, layout.columns[i].unit or noted_unit, rate_hz)
         for i, values in zip(signals, numbers(signals), strict=True)
@@ -81,7 +86,7 @@ def _body(text: str, layout: Layout) -> tuple[list[int], list[str]]:
     lines: list[int] = []
     cells: list[str] = []
     for row in body_rows(text, layout.delimiter, layout.first_line):
-        if row.cells[0].startswith("#") and row.cells[0].upper() != "#N/A":
+        if row.cells[0].partition(" ")[0] == "#":  # a comment, unlike a spreadsheet's #DIV/0!
             continue
         if len(row.cells) < width:
             raise RecordingError(
@@ -101,20 +106,18 @@ def _body(text: str, layout: Layout) -> tuple[list[int], list[str]]:
     return lines, cells
 
 
-def _is_time(column: Column) -> bool:
-    return bool(
-        _TIME_NAME.fullmatch(column.name.lower()) or seconds_per(column.unit or column.name)
-    )
-
-
-def _time_unit(layout: Layout, index: int) -> str:
-    return layout.columns[index].unit or layout.columns[index].name
+def _time_column(columns: list[Column]) -> int | None:
+    for index, (name, _) in enumerate(columns):
+        if _TIME_NAME.fullmatch(name.lower()) or seconds_per(name):
+            return index
+    return 0 if seconds_per(columns[0].unit) else None
 
 
 def _counts_up(cells: list[str]) -> bool:
     if not all(map(is_number, cells)):
         return _clock_times(cells) is not None
-    return bool((np.diff(parse_numbers(cells, ",", lambda _: "a time")) > 0).all())
+    times = parse_numbers(cells, ",", lambda _: "a cell of the first column")
+    return bool((times[1:] > times[:-1]).all())
 
 
 def _clock_times(cells: list[str]) -> Floats | None:

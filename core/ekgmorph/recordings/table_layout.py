@@ -1,6 +1,7 @@
 """Finding the header, the units and the first row of samples in a signal table."""
 
 import re
+import unicodedata
 from collections import Counter
 from typing import NamedTuple
 
@@ -64,11 +65,12 @@ def find_layout(text: str) -> Layout:
     if width > MAX_CHANNELS or sum(is_ekg_lead(row.cells[0]) for row in numeric) > 1:
         raise _transposed()
 
-    at = max(range(len(rows)), key=lambda index: _leads_named(rows[index], delimiter))
-    if _leads_named(rows[at], delimiter):
+    ranks = [_header_rank(row, delimiter, numeric[-1]) for row in rows]
+    if any(ranks):
+        at = ranks.index(max(ranks))
         header, below = _header_cells(rows[at], delimiter), at + 1
     else:
-        at, header, below = _without_lead_names(rows, numeric[-1], width)
+        at, header, below = _without_lead_names(rows, delimiter, numeric[-1], width)
     columns = [_column(cell) for cell in header or [""] * width]
     if header and below < len(rows) and (units := _units(rows[below])):
         units += [""] * len(columns)
@@ -92,31 +94,42 @@ def _header_cells(row: Row, delimiter: str) -> list[str]:
     return without_trailing_blanks([cell.strip("#' ") for cell in cells])
 
 
-def _leads_named(row: Row, delimiter: str) -> int:
-    if is_number(row.cells[-1]) or any(map(is_number, row.cells)):
+def _header_rank(row: Row, delimiter: str, sample: Row) -> int:
+    """How many leads a row names, plus one if it is as wide as a row of samples."""
+    if any(map(is_number, row.cells)):
         return 0
     cells = _header_cells(row, delimiter)
     count = sum(is_ekg_lead(_column(cell).name) for cell in cells)
-    # A title may mention a lead; a header with one lead has little else.
-    return count if count > 1 or len(cells) <= 3 else 0
+    fits = len(without_trailing_blanks(sample.cells)) <= len(cells) <= len(sample.cells)
+    # A title may mention a lead, too.
+    sentence = delimiter == SPACES and len(cells) > 3
+    return count + fits if count > 1 or (count and fits and not sentence) else 0
 
 
-def _without_lead_names(rows: list[Row], sample: Row, width: int) -> tuple[int, list[str], int]:
+def _without_lead_names(
+    rows: list[Row], delimiter: str, sample: Row, width: int
+) -> tuple[int, list[str], int]:
     """The index of the table's top row, its header if it has one, and the index of its body."""
     text_columns = {i for i, cell in enumerate(sample.cells) if not _is_sample(cell)}
     fewest = min(2, sum(map(is_number, sample.cells)))
 
     def holds_samples(row: Row) -> bool:
         cells = [cell for i, cell in enumerate(row.cells) if i not in text_columns]
-        return all(map(_is_sample, cells)) and sum(map(is_number, cells)) >= fewest
+        numbers = sum(map(is_number, cells))
+        # A first row with a bad cell is refused later, rather than skipped as a title.
+        mostly = len(row.cells) == width and 2 * numbers > len(cells)
+        return numbers >= fewest and (mostly or all(map(_is_sample, cells)))
 
     body = next((i for i, row in enumerate(rows) if holds_samples(row)), len(rows) - 1)
     numbering = [cell for cell in rows[body].cells if cell]
     if len(numbering) > 2 and numbering == [str(n) for n in range(len(numbering))]:
         return body, rows[body].cells, body + 1  # the header that pandas gives an array
     top = body - 1 if body < 2 or not _units(rows[body - 1]) else body - 2
-    if top >= 0 and len(cells := without_trailing_blanks(rows[top].cells)) == width > 1:
-        return top, [cell.strip("#' ") for cell in cells], top + 1
+    header = _header_cells(rows[top], delimiter) if top >= 0 else []
+    # A row that mentions a lead has already been judged a title.
+    title = any(is_ekg_lead(_column(cell).name) for cell in header)
+    if len(header) == width and (width > 1 or _column(header[0]).unit) and not title:
+        return top, header, top + 1
     return body, [], body
 
 
@@ -126,9 +139,10 @@ def _is_sample(cell: str) -> bool:
 
 def _column(cell: str) -> Column:
     """Split "II (mV)", "II [uV]", "II_mV" or "time/s"."""
+    cell = unicodedata.normalize("NFKC", cell)
     if len(cell) < 64 and (match := _NAME_AND_UNIT.fullmatch(cell)):
         name, unit = (group for group in match.groups() if group is not None)
-        if name.upper() not in ("LEAD", "ECG") and (millivolts_per(unit) or seconds_per(unit)):
+        if not is_ekg_lead(cell) and (millivolts_per(unit) or seconds_per(unit)):
             return Column(name, unit)
     return Column(cell, "")
 
@@ -136,7 +150,8 @@ def _column(cell: str) -> Column:
 def _units(row: Row) -> list[str]:
     """The cells of a row of units, and nothing for any other row."""
     cells = [cell.strip("#'()[] ") for cell in row.cells]
-    return cells if any(map(millivolts_per, cells)) and not any(map(is_number, cells)) else []
+    units = [cell if millivolts_per(cell) or seconds_per(cell) else "" for cell in cells]
+    return units if any(units) and not any(map(is_number, cells)) else []
 
 
 def _transposed() -> RecordingError:

@@ -1,5 +1,6 @@
 """WFDB records: a header, and signal files beside it."""
 
+import struct
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
@@ -25,6 +26,8 @@ _FORMATS = {
 }
 # These are arrays as they lie on disk, so archives of them never pay for importing wfdb.
 _ARRAY_FORMATS = {16: "<i2", 32: "<i4", 61: ">i2"}
+_MATLAB_HEADER_BYTES = 24
+_MATLAB_INTEGER_TYPES = (20, 30, 40, 50)
 
 
 def read_channels(header_data: bytes, fetch_sibling: Callable[[str], bytes]) -> list[Channel]:
@@ -87,9 +90,10 @@ def _frames(data: bytes, signals: list[SignalLine], frames: int | None) -> Ints:
 
 def _check_matlab_layout(data: bytes, offset: int, width: int) -> None:
     """Saving a record again from MATLAB or SciPy changes its layout under an unchanged header."""
-    version_5 = data.startswith(b"MATLAB")
-    rows = int.from_bytes(data[4:8], "little")
-    if offset == 24 and len(data) >= offset and (version_5 or rows != width or data[0] == 0):
+    if offset != _MATLAB_HEADER_BYTES or len(data) < offset:
+        return
+    element_type, rows = struct.unpack_from("<2i", data)
+    if rows and (element_type not in _MATLAB_INTEGER_TYPES or rows != width):
         raise RecordingError(
             "the .mat file is not the version 4 matrix of integers, with a row per lead, that its "
             "header describes; use the record's original .mat file"

@@ -98,8 +98,17 @@ def read_table(path: str | os.PathLike[str], required: Sequence[str]) -> Table:
     rows = []
     for row in body_rows(text, delimiter, header.line + 1):
         check_no_extra_cells(row, len(columns))
-        if row.cells != header.cells:  # files joined end to end repeat their header
-            rows.append(row)
+        # Files joined end to end repeat their header.
+        if row.cells == header.cells or all(map(is_missing, row.cells)):
+            continue
+        # Some programs leave out a row's last blank cells, but a lone cell is a note or a stump.
+        if len(row.cells) == 1 and len(columns) > 2:
+            raise InputError(
+                f"line {row.line} has 1 of the table's {len(columns)} cells; complete or remove it"
+            )
+        rows.append(row)
+    if not rows:
+        raise InputError("the table has a header and no rows; add a row per recording")
     return Table(tuple(columns), rows, delimiter)
 
 
