@@ -22,6 +22,12 @@ class RecordingError(InputError):
     """One recording cannot be read, or yields no beat."""
 
 
+class ForbiddenError(Error):
+    """The caller may not use this location."""
+
+    status = "PERMISSION_DENIED"
+
+
 class NotFoundError(Error):
     """No such job or model."""
 
@@ -53,6 +59,10 @@ class CapacityError(Error):
     """A queue or a disk is full. Retrying later is safe."""
 
     status = "RESOURCE_EXHAUSTED"
+
+
+class UnsafeSetupError(UnavailableError):
+    """Redis or the store is set up so that it could lose a job."""
 
 
 class DeadlineError(Error, TimeoutError):

@@ -89,7 +89,9 @@ def _cut_strip(signal: Floats, rate_hz: float, spec: BeatSpec, every_beat: bool)
         )
 
     fine = coarse if spec.rate_hz == ANALYSIS_HZ else resample(signal, rate_hz, spec.rate_hz)
-    fine = fine - estimate_baseline(coarse, centres[typical], np.arange(fine.shape[1]) / spec.rate_hz)
+    fine = fine - estimate_baseline(
+        coarse, centres[typical], np.arange(fine.shape[1]) / spec.rate_hz
+    )
     times_s = centres / ANALYSIS_HZ
     beats = windows_at(fine, times_s[usable] * spec.rate_hz - spec.anchor, spec.samples)
     dominant_beats = beats[dominant[usable]]

@@ -5,9 +5,9 @@ from functools import lru_cache
 import numpy as np
 import scipy.ndimage
 import scipy.signal
-from sleepecg import detect_heartbeats
+from sleepecg.heartbeats import detect_heartbeats
 
-from ekgmorph.arrays import Floats
+from ekgmorph.arrays import Floats, Mask
 
 # Detection and alignment run at this rate whatever the model's, so all models see the same beats.
 ANALYSIS_HZ = 100.0
@@ -57,11 +57,11 @@ def find_complexes(band: Floats) -> Floats:
     peaks = detect_heartbeats(magnitude, ANALYSIS_HZ)
     if not len(peaks):
         return np.empty(0)
-    centres = np.sort(centre_of_energy(energy, peaks.astype(float)))
+    centres: Floats = np.sort(centre_of_energy(energy, peaks.astype(float)))
     heights = scipy.ndimage.maximum_filter1d(magnitude, 7)[np.rint(centres).astype(int)]
     # The detector insists on a beat every so often, and in a pause settles for anything.
     typical = scipy.ndimage.percentile_filter(heights, 60, size=min(9, len(heights)), mode="mirror")
-    keep = heights >= _WEAKEST_COMPLEX * typical
+    keep: Mask = heights >= _WEAKEST_COMPLEX * typical
     for index in np.flatnonzero(np.diff(centres) < _REFRACTORY_S * ANALYSIS_HZ):
         keep[index + int(heights[index] >= heights[index + 1])] = False
     return centres[keep]

@@ -52,7 +52,9 @@ def check_height(height_mv: float) -> None:
 def amplitude_flags(beats: Floats, leads: Sequence[str]) -> list[tuple[str, ...]]:
     """Flags that `[n, leads, samples]` earn by their size alone."""
     heights = np.ptp(beats, axis=2)
-    tallest = [_USUAL_TALLEST_LIMB_MV if x in LIMB_WEIGHTS else _USUAL_TALLEST_CHEST_MV for x in leads]
+    tallest = [
+        _USUAL_TALLEST_LIMB_MV if x in LIMB_WEIGHTS else _USUAL_TALLEST_CHEST_MV for x in leads
+    ]
     unusual = (heights > tallest).any(axis=1) | (heights.max(axis=1) < _USUAL_SMALLEST_MV)
     flat = (heights < _FLAT_MV).any(axis=1)
     return [
@@ -82,6 +84,8 @@ def rhythm_flags(times_s: Floats, dominant_beats: Floats, median: Floats) -> tup
     earned = {
         "few_beats": len(dominant_beats) < 3,
         "noisy": scatter > _NOISE_TOLERANCE**2 * np.square(median).mean(),
-        "unusual_heart_rate": not _USUAL_BEATS_PER_MINUTE[0] <= per_minute <= _USUAL_BEATS_PER_MINUTE[1],
+        "unusual_heart_rate": not _USUAL_BEATS_PER_MINUTE[0]
+        <= per_minute
+        <= _USUAL_BEATS_PER_MINUTE[1],
     }
     return tuple(flag for flag, applies in earned.items() if applies)

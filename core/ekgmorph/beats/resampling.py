@@ -32,7 +32,8 @@ def resample(signal: Floats, from_hz: float, to_hz: float) -> Floats:
     resampled: Floats = scipy.signal.resample_poly(
         signal - offset, up, down, axis=-1, window=_antialias_filter(max(up, down)), padtype="edge"
     )
-    return resampled + offset
+    resampled += offset
+    return resampled
 
 
 def windows_at(signal: Floats, starts: Floats, length: int) -> Floats:

@@ -1,5 +1,6 @@
 """The one way in for EKG files, whether on disk or in memory."""
 
+import contextlib
 import os
 import stat
 from collections.abc import Callable, Sequence
@@ -14,7 +15,15 @@ from ekgmorph.recordings.recording import Recording
 from ekgmorph.recordings.supplied import Supplied
 from ekgmorph.recordings.wfdb_header import MAX_HEADER_BYTES, parse_header
 
-__all__ = ["companion_files", "is_recording_name", "read", "read_all", "read_files"]
+__all__ = [
+    "companion_files",
+    "gather_files",
+    "is_recording_name",
+    "local_bytes",
+    "read",
+    "read_all",
+    "read_files",
+]
 
 _SIZE_LIMITS = {
     ".hea": MAX_HEADER_BYTES,
@@ -55,7 +64,7 @@ def read_all(
     leads: Sequence[str] | None = None,
 ) -> list[Recording]:
     """Like `read`, but an array of `[n, leads, samples]` gives n recordings, with ids `path#i`."""
-    return read_files(os.fspath(path), _local_bytes, rate_hz=rate_hz, unit=unit, leads=leads)
+    return read_files(os.fspath(path), local_bytes, rate_hz=rate_hz, unit=unit, leads=leads)
 
 
 def read_files(
@@ -87,10 +96,25 @@ def companion_files(path: str | os.PathLike[str]) -> list[Path]:
             if Path(name).is_file():
                 return []
             name += ".hea"
-        signals = parse_header(_local_bytes(name)).signals
+        signals = parse_header(local_bytes(name)).signals
     except (OSError, RecordingError):
         return []
     return [Path(name).parent / file for file in dict.fromkeys(signal.file for signal in signals)]
+
+
+def gather_files(
+    name: str, fetch: Callable[[str], bytes] | None = None
+) -> tuple[str, dict[str, bytes]]:
+    """The main file's own name, and the bytes of it and its signal files, to be read elsewhere."""
+    fetch = fetch or local_bytes
+    found, data = _main_file(name, fetch)
+    main = os.path.basename(found)  # noqa: PTH119 (Path would mangle s3://)
+    files = {main: data}
+    if main.lower().endswith(".hea"):
+        for file in {signal.file for signal in parse_header(data).signals}:
+            with contextlib.suppress(FileNotFoundError):  # the reader says so, in its own words
+                files[file] = fetch(found.removesuffix(main) + file)
+    return main, files
 
 
 def _read(name: str, fetch: Callable[[str], bytes], supplied: Supplied) -> list[Recording]:
@@ -145,7 +169,8 @@ def _xml_channels(data: bytes) -> list[Channel]:
     raise RecordingError(f"the file is {kind}, which is not supported; export it as {SUPPORTED}")
 
 
-def _local_bytes(name: str) -> bytes:
+def local_bytes(name: str) -> bytes:
+    """The `fetch` for this machine's own files."""
     path = Path(name)
     try:
         status = path.stat()

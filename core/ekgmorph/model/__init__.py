@@ -1,0 +1,1 @@
+"""The bundle format, ONNX Runtime sessions and the shipped model."""

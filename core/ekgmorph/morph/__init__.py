@@ -1,0 +1,1 @@
+"""The morph engine: targets, directions, stepping and summaries, on plain arrays."""

@@ -1,0 +1,1 @@
+"""Morph results, in memory and as folders."""

@@ -1,0 +1,153 @@
+"""The result of morphing, the same by every route."""
+
+import os
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from ekgmorph.arrays import Floats
+from ekgmorph.beats.rows import BeatRows, Row
+from ekgmorph.model.bundle import Bundle
+from ekgmorph.model.networks import Networks
+from ekgmorph.model.runtime import Graph
+from ekgmorph.morph.engine import morph_arrays
+from ekgmorph.morph.frames import Frames
+from ekgmorph.morph.request import MorphRequest
+from ekgmorph.morph.stepping import FAILED, STATUSES
+from ekgmorph.morph.summary import Summary, SummaryBuilder
+from ekgmorph.spec import BeatSpec
+
+
+class Origin(msgspec.Struct, frozen=True):
+    """What was asked of which model."""
+
+    model_name: str
+    model_digest: str
+    spec: BeatSpec
+    request: MorphRequest
+    unit: str
+
+    @classmethod
+    def of(cls, bundle: Bundle, request: MorphRequest) -> "Origin":
+        unit = bundle.manifest.outcome(request.outcome).unit
+        return cls(bundle.manifest.name, bundle.digest, bundle.spec, request, unit)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Morphs:
+    """One morph per row. Index it like an array to take some of them.
+
+    Scores and targets are in the outcome's unit. A `failed` row has a reason, and NaN for
+    whatever could not be computed.
+    """
+
+    origin: Origin
+    decoder: Graph
+    rows: Sequence[Row]
+    starts: Floats  # [n, leads, samples]
+    latents: Floats  # [n, frames, latents]
+    scores: Floats  # [n, frames]
+    targets: Floats  # [n]
+    status: NDArray[np.str_]  # [n]
+    devices: tuple[str, ...]
+
+    @property
+    def frames(self) -> Frames:
+        """`[n, frames, leads, samples]`; frame 0 is the input beat itself."""
+        return Frames(self.starts, self.latents, self.decoder)
+
+    @property
+    def ids(self) -> list[str]:
+        return [row.id for row in self.rows]
+
+    @property
+    def flags(self) -> list[tuple[str, ...]]:
+        return [row.flags for row in self.rows]
+
+    @property
+    def reasons(self) -> list[str]:
+        return [row.reason for row in self.rows]
+
+    @property
+    def outcome(self) -> str:
+        return self.origin.request.outcome
+
+    @property
+    def spec(self) -> BeatSpec:
+        return self.origin.spec
+
+    @cached_property
+    def summary(self) -> Summary:
+        builder = SummaryBuilder(self.spec.shape)
+        builder.add(self.frames, self.status)
+        return builder.build()
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a result folder for `open_results`."""
+        from ekgmorph.results.writing import save_morphs
+
+        save_morphs(self, Path(path))
+
+    def __len__(self) -> int:
+        return len(self.status)
+
+    def __getitem__(self, key: int | slice | ArrayLike) -> "Morphs":
+        chosen = np.atleast_1d(np.arange(len(self))[key])  # type: ignore[index]
+        columns: dict[str, Any] = {name: getattr(self, name)[chosen] for name in _ARRAYS}
+        rows = [self.rows[index] for index in chosen.tolist()]
+        return Morphs(self.origin, self.decoder, rows, **columns, devices=self.devices)
+
+    def __repr__(self) -> str:
+        return f"Morphs({self.outcome!r}, {dict(Counter(self.status.tolist()))})"
+
+
+_ARRAYS = ("starts", "latents", "scores", "targets", "status")
+
+
+def join_morphs(parts: Sequence[Morphs]) -> Morphs:
+    columns: dict[str, Any] = {
+        name: np.concatenate([getattr(part, name) for part in parts]) for name in _ARRAYS
+    }
+    rows = [row for part in parts for row in part.rows]
+    devices = tuple(sorted({device for part in parts for device in part.devices}))
+    return replace(parts[0], rows=rows, devices=devices, **columns)
+
+
+def morph_rows(
+    networks: Networks,
+    beats: BeatRows,
+    request: MorphRequest,
+    before_step: Callable[[], None] | None = None,
+) -> Morphs:
+    result = morph_arrays(networks, beats.signal, request, before_step)
+    rows = list(beats.rows)
+    for index in np.flatnonzero(result.status == FAILED):
+        if not rows[index].reason:
+            rows[index] = rows[index]._replace(reason=_why_failed(result.scores[index, 0], request))
+    return Morphs(
+        Origin.of(networks.bundle, request),
+        networks.cpu_decoder,
+        rows,
+        beats.signal,
+        result.latents,
+        result.scores,
+        result.targets,
+        np.array(STATUSES)[result.status],
+        (networks.device,),
+    )
+
+
+def _why_failed(start_score: float, request: MorphRequest) -> str:
+    if request.by is not None and 0 <= start_score <= 1 and not 0 < start_score + request.by < 1:
+        return (
+            f"its probability of {start_score:.3g} cannot change by {request.by:g}; choose a "
+            "smaller change, or a target"
+        )
+    return "the model's score is not finite for this beat; check that it is a real EKG"

@@ -1,0 +1,146 @@
+"""Opening a result folder, on any machine and with no bundle."""
+
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, overload
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from ekgmorph.beats.rows import Row
+from ekgmorph.errors import BundleError, InputError
+from ekgmorph.files import check_format
+from ekgmorph.model.bundle import sha256
+from ekgmorph.model.runtime import Graph
+from ekgmorph.morph.summary import Summary
+from ekgmorph.results import layout
+from ekgmorph.results.morphs import Morphs
+from ekgmorph.results.plan import pick_outcome
+
+
+def read_manifest(folder: Path) -> layout.ResultManifest:
+    try:
+        encoded = (folder / layout.MANIFEST).read_bytes()
+    except OSError:
+        raise BundleError(
+            f"{folder} is not a finished result folder; check the path, or repeat the interrupted "
+            "command to finish it"
+        ) from None
+    check_format(encoded, layout.FORMAT, layout.FORMAT_VERSION)
+    try:
+        return msgspec.json.decode(encoded, type=layout.ResultManifest)
+    except msgspec.DecodeError as error:
+        raise _damaged(folder, error) from None
+
+
+def open_results(
+    path: str | os.PathLike[str], outcome: str | None = None, *, group: str | None = None
+) -> Morphs:
+    """The morphs for one outcome, and maybe one group. Arrays are read only as they are used."""
+    folder = Path(path)
+    manifest = read_manifest(folder)
+    name = pick_outcome(list(manifest.outcomes), outcome)
+    stored = manifest.outcomes[name]
+    try:
+        table = pq.read_table(folder / layout.TABLE, filters=[("outcome", "=", name)])
+        decoder = (folder / layout.DECODER).read_bytes()
+        arrays = layout.outcome_folder(folder, name)
+        starts, latents = (
+            np.load(arrays / f"{x}.npy", mmap_mode="r") for x in ("beats", "latents")
+        )
+    except (OSError, ValueError, EOFError, pa.ArrowException) as error:
+        raise _damaged(folder, error) from None
+    if sha256(decoder) != manifest.decoder_sha256:
+        raise _damaged(folder, "its decoder doesn't match its manifest")
+    if {len(table), len(starts), len(latents)} != {stored.rows}:
+        raise _damaged(folder, "its table and arrays differ in length")
+
+    scores = table["scores"].combine_chunks().flatten().to_numpy(zero_copy_only=False)
+    morphs = Morphs(
+        stored.origin,
+        Graph(decoder),
+        _TableRows(table),
+        starts,
+        latents,
+        scores.reshape(stored.rows, stored.origin.request.frames),
+        table["target"].to_numpy(),
+        np.array(table["status"].to_numpy(), str),
+        manifest.devices,
+    )
+    if group is None:
+        return morphs
+    _stored_summary(stored, group)
+    return morphs[table["group"].to_numpy() == group]
+
+
+def open_summary(
+    path: str | os.PathLike[str], outcome: str | None = None, *, group: str | None = None
+) -> Summary:
+    """A stored summary, at once however large the run. It holds the leading 32 components."""
+    folder = Path(path)
+    manifest = read_manifest(folder)
+    stored = _stored_summary(
+        manifest.outcomes[pick_outcome(list(manifest.outcomes), outcome)], group
+    )
+    try:
+        with np.load(folder / stored.file) as arrays:
+            values = [arrays[name] for name in layout.SUMMARY_ARRAYS]
+    except (OSError, ValueError, KeyError) as error:
+        raise _damaged(folder, error) from None
+    return Summary(stored.statuses["reached"], stored.statuses, *values)
+
+
+def first_failures(folder: Path, most: int) -> list[tuple[str, str]]:
+    """The id and the reason of the first few inputs that failed."""
+    found: dict[tuple[str, str], None] = {}
+    with pq.ParquetFile(folder / layout.TABLE) as table:
+        for batch in table.iter_batches(4096, columns=["id", "reason"]):
+            found |= {
+                (row["id"], row["reason"]): None for row in batch.to_pylist() if row["reason"]
+            }
+            if len(found) >= most:
+                break
+    return list(found)[:most]
+
+
+def _stored_summary(outcome: layout.StoredOutcome, group: str | None) -> layout.StoredSummary:
+    if group is not None and group not in outcome.groups:
+        raise InputError(f"there is no group {group!r}; the groups are {list(outcome.groups)}")
+    return outcome.summary if group is None else outcome.groups[group]
+
+
+def _damaged(folder: Path, cause: object) -> BundleError:
+    return BundleError(f"the result folder {folder} is damaged ({cause}); copy it again")
+
+
+class _TableRows(Sequence[Row]):
+    """Becomes Python objects only when a row is first asked for."""
+
+    def __init__(self, table: Any) -> None:
+        self._table = table
+        self._rows: list[Row] | None = None
+
+    def _loaded(self) -> list[Row]:
+        if self._rows is None:
+            columns = (self._table[name].to_pylist() for name in Row._fields)
+            self._rows = [
+                Row(id_, position, beat, tuple(flags), reason or "")
+                for id_, position, beat, flags, reason in zip(*columns, strict=True)
+            ]
+        return self._rows
+
+    def __len__(self) -> int:
+        return len(self._table)
+
+    def __iter__(self) -> Iterator[Row]:
+        return iter(self._loaded())
+
+    @overload
+    def __getitem__(self, index: int) -> Row: ...
+    @overload
+    def __getitem__(self, index: slice) -> Sequence[Row]: ...
+    def __getitem__(self, index: int | slice) -> Row | Sequence[Row]:
+        return self._loaded()[index]
