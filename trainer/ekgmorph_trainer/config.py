@@ -1,0 +1,126 @@
+"""The settings of a training run, as its TOML file gives them."""
+
+import re
+from pathlib import Path
+from typing import Annotated, Literal
+
+import msgspec
+from msgspec import Meta, field
+
+from ekgmorph.errors import InputError
+from ekgmorph.model.manifest import NAME_PATTERN, Kind
+from ekgmorph.spec import BeatSpec
+
+Count = Annotated[int, Meta(ge=1)]
+Positive = Annotated[float, Meta(gt=0, le=1e12)]
+NonNegative = Annotated[float, Meta(ge=0, le=1e12)]
+Share = Annotated[float, Meta(gt=0, lt=0.5)]
+Architecture = Literal["conv", "mlp"]
+
+
+class _Section(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    pass
+
+
+class DataConfig(_Section, frozen=True):
+    labels: str
+    recordings: str = "."
+    recording_column: str = "recording"
+    patient_column: str = "patient"
+    split_column: str | None = None
+    calibration_share: Share = 0.1
+    validation_share: Share = 0.05
+    every_beat: bool = False
+    # For files that don't state them.
+    rate_hz: Positive | None = None
+    unit: str | None = None
+    leads: tuple[str, ...] | None = None
+
+
+class OutcomeConfig(_Section, frozen=True):
+    kind: Kind
+    column: str | None = None
+    unit: str = ""
+    weight: Positive = 1.0
+    auxiliary: bool = False
+
+
+class PredictorConfig(_Section, frozen=True):
+    architecture: Architecture = "conv"
+    judge: bool = True
+    conv_channels: Annotated[int, Meta(ge=8)] = 48
+    mlp_hidden: Annotated[tuple[Count, ...], Meta(min_length=1)] = (256, 128)
+    augment: bool = True
+    epochs: Count = 30
+    batch_size: Annotated[int, Meta(ge=2)] = 128
+    learning_rate: Positive = 4e-3
+    weight_decay: NonNegative = 0.15
+
+
+class VaeConfig(_Section, frozen=True):
+    latents: Count = 96
+    hidden: tuple[Count, ...] = (256,)
+    beta: NonNegative = 1000.0
+    noise_sd: Positive = 0.015
+    epochs: Count = 30
+    batch_size: Annotated[int, Meta(ge=2)] = 128
+    learning_rate: Positive = 1e-3
+    weight_decay: NonNegative = 0.0
+
+
+class FitConfig(_Section, frozen=True, kw_only=True):
+    """What is needed to fit a model to arrays, wherever they came from."""
+
+    outcomes: dict[str, OutcomeConfig]
+    name: str = "model"
+    seed: Annotated[int, Meta(ge=0)] = 0
+    device: str = "auto"
+    predictor: PredictorConfig = field(default_factory=PredictorConfig)
+    vae: VaeConfig = field(default_factory=VaeConfig)
+
+    def __post_init__(self) -> None:
+        for name in (self.name, *self.outcomes):
+            if not re.fullmatch(NAME_PATTERN, name):
+                raise InputError(
+                    f"the name {name!r} must be up to 64 letters, digits, dots, dashes and "
+                    "underscores; an outcome's `column` may be spelled any way"
+                )
+        if not self.exported:
+            raise InputError("there is no outcome; add a table such as [outcomes.age]")
+
+    @property
+    def exported(self) -> list[str]:
+        return [name for name, outcome in self.outcomes.items() if not outcome.auxiliary]
+
+
+class TrainConfig(FitConfig, frozen=True, kw_only=True):
+    data: DataConfig
+    out: str = "bundle"
+    work: str | None = None
+    beat: BeatSpec = field(default_factory=BeatSpec)
+
+
+def read_config(path: Path) -> TrainConfig:
+    """Paths in the file are relative to its folder; those returned are absolute."""
+    try:
+        config = msgspec.toml.decode(path.read_text("utf-8-sig"), type=TrainConfig)
+    except OSError as error:
+        raise InputError(f"cannot read {path} ({error.strerror}); check its path") from None
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8, as TOML must be; save it as UTF-8") from None
+    except msgspec.DecodeError as error:
+        raise InputError(f"{path} is not a valid training configuration: {error}") from None
+
+    def beside_config(relative: str) -> str:
+        return str((path.parent / Path(relative).expanduser()).resolve())
+
+    replace = msgspec.structs.replace
+    data = config.data
+    return replace(
+        config,
+        out=beside_config(config.out),
+        work=beside_config(config.work) if config.work else f"{beside_config(config.out)}.work",
+        data=replace(
+            data, labels=beside_config(data.labels), recordings=beside_config(data.recordings)
+        ),
+    )

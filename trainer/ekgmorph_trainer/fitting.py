@@ -1,0 +1,139 @@
+"""From split arrays of any shape to a bundle: predictors, then the DR-VAE, then export."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+import torch
+from torch import nn
+
+from ekgmorph import __version__
+from ekgmorph.errors import DeviceError
+from ekgmorph.files import make_private_folder
+from ekgmorph.model.bundle import Bundle, make_bundle, sha256
+from ekgmorph.model.manifest import (
+    FORMAT,
+    FORMAT_VERSION,
+    Head,
+    LatentSpace,
+    Manifest,
+    Outcome,
+    Scorer,
+)
+from ekgmorph.model.runtime import resolve_device
+from ekgmorph.spec import BeatSpec
+from ekgmorph_trainer.config import Architecture, FitConfig
+from ekgmorph_trainer.examples import Splits
+from ekgmorph_trainer.export import export_autoencoder, export_fused, export_predictor
+from ekgmorph_trainer.loop import Stage
+from ekgmorph_trainer.predictor_fit import FittedPredictor, check_labels, fit_predictor
+from ekgmorph_trainer.vae_fit import fit_vae
+
+_CHECKED_BEATS = 64
+_RADIUS_PERCENTILE = 99.5
+
+
+@dataclass(frozen=True)
+class Fitted:
+    """Frozen PyTorch networks on the CPU. `predictors` has a "predictor", and maybe a "judge"."""
+
+    encoder: nn.Sequential
+    decoder: nn.Sequential
+    predictors: dict[str, FittedPredictor]
+
+
+def fit(splits: Splits, config: FitConfig, work: Path, spec: BeatSpec | None = None) -> Fitted:
+    """Each stage keeps a checkpoint in `work`, and continues one made with the same settings."""
+    check_labels(splits, config)
+    device = choose_device(config.device)
+    make_private_folder(work)
+
+    def stage(name: str, *settings: object) -> Stage:
+        shared = [__version__, splits.fingerprint, config.seed, config.outcomes, config.predictor]
+        key = sha256(msgspec.json.encode([*shared, *settings]))[:16]
+        return Stage(name, config.seed, device, work / f"{name}-{key}.pt")
+
+    architectures: dict[str, Architecture] = {"predictor": config.predictor.architecture}
+    if config.predictor.judge:
+        architectures["judge"] = "mlp" if config.predictor.architecture == "conv" else "conv"
+    predictors = {
+        role: fit_predictor(architecture, splits, spec, config, stage(role))
+        for role, architecture in architectures.items()
+    }
+    network = predictors["predictor"].network
+    vae = fit_vae(network, splits, config.vae, stage("autoencoder", config.vae))
+    network.cpu()
+    return Fitted(vae.encoder(), vae.decoder(), predictors)
+
+
+def choose_device(name: str) -> torch.device:
+    if name == "auto" and not torch.cuda.is_available():
+        return torch.device("cpu")
+    device = torch.device(resolve_device(name))
+    if device.type == "cuda":
+        if not torch.cuda.is_available():
+            raise DeviceError(
+                "this build of PyTorch has no CUDA; install one, or use the device cpu"
+            )
+        # Without these a seed doesn't fix the result.
+        os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
+        torch.backends.cudnn.deterministic = True
+    return device
+
+
+def to_bundle(
+    fitted: Fitted,
+    splits: Splits,
+    config: FitConfig,
+    spec: BeatSpec | None = None,
+    provenance: dict[str, Any] | None = None,
+) -> Bundle:
+    beats, _ = next(splits.calibration.in_order(_CHECKED_BEATS, torch.device("cpu")))
+    graphs = export_autoencoder(fitted.encoder, fitted.decoder, beats)
+    for role, predictor in fitted.predictors.items():
+        graphs |= export_predictor(role, predictor.network, beats)
+    network = fitted.predictors["predictor"].network
+    graphs |= export_fused("predictor", network, fitted.encoder, fitted.decoder, beats)
+
+    outcomes = {}
+    for index, name in enumerate(config.exported):
+        kind, unit = config.outcomes[name].kind, config.outcomes[name].unit
+        scorers = {
+            role: Scorer(Head(role, index), predictor.references[index])
+            for role, predictor in fitted.predictors.items()
+        }
+        outcomes[name] = Outcome(kind, "probability" if kind == "binary" else unit, **scorers)
+
+    # No paths: a bundle is shared, and they may name people.
+    settings = {key: getattr(config, key) for key in ("seed", "outcomes", "predictor", "vae")}
+    manifest = Manifest(
+        FORMAT,
+        FORMAT_VERSION,
+        name=config.name,
+        shape=splits.train.shape,
+        spec=spec,
+        outcomes=outcomes,
+        provenance={
+            "ekgmorph": __version__,
+            "torch": str(torch.__version__),
+            **msgspec.to_builtins(settings),
+            **(provenance or {}),
+        },
+        metrics={},
+        files={},
+        latent=_describe_latents(fitted.encoder, splits, config.seed),
+    )
+    return make_bundle(manifest, graphs)
+
+
+def _describe_latents(encoder: nn.Module, splits: Splits, seed: int) -> LatentSpace:
+    latents = encoder(torch.from_numpy(splits.train.sample(seed))).double().numpy()
+    covariance = np.atleast_2d(np.cov(latents, rowvar=False)).round(8)
+    return LatentSpace(
+        tuple(latents.mean(axis=0).round(8).tolist()),
+        tuple(map(tuple, covariance.tolist())),
+        float(np.percentile(np.linalg.norm(latents, axis=1), _RADIUS_PERCENTILE)),
+    )
