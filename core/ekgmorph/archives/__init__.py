@@ -1,0 +1,1 @@
+"""Finding recordings in folders and buckets."""

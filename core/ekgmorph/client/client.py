@@ -1,0 +1,233 @@
+"""Scoring and morphing on a server."""
+
+import time
+import uuid
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import NamedTuple, Self
+
+import grpc
+import numpy as np
+from google.longrunning import operations_pb2
+
+from ekgmorph.archives.access import is_under
+from ekgmorph.archives.archive import Archive
+from ekgmorph.archives.listing import fixed_part
+from ekgmorph.arrays import Floats
+from ekgmorph.beats.collection import BeatsLike, require_beats
+from ekgmorph.beats.rows import Row
+from ekgmorph.beats.sources import names_many
+from ekgmorph.client.connection import Connection
+from ekgmorph.client.job import Job, JobStatus
+from ekgmorph.client.uploads import Upload
+from ekgmorph.morph.directions import DEFAULT_DIRECTION
+from ekgmorph.morph.request import DEFAULT_FRAMES, normal_target
+from ekgmorph.results.morphs import Morphs, join_morphs
+from ekgmorph.results.plan import Options
+from ekgmorph.spec import BeatSpec
+from ekgmorph.v1 import data_pb2, service_pb2
+from ekgmorph.wire.basics import MAX_PATTERNS, unpack_rows, unpack_spec, unpack_tensor
+from ekgmorph.wire.inputs import pack_read_options
+from ekgmorph.wire.options import pack_options
+from ekgmorph.wire.results import unpack_morphs
+
+DEFAULT_ADDRESS = "127.0.0.1:50051"
+
+
+class ServedModel(NamedTuple):
+    name: str
+    digest: str
+    spec: BeatSpec
+    outcomes: dict[str, str]  # name -> unit
+
+
+class Client:
+    """Thread-safe. `model` is a name or a digest, and defaults to the server's first model."""
+
+    def __init__(self, connection: Connection) -> None:
+        self.address = connection.address
+        self._connection = connection
+        self._service = connection.service
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._connection.channel.close()
+
+    def models(self) -> list[ServedModel]:
+        listed = self._connection.call(
+            lambda _: self._service.ListModels(service_pb2.ListModelsRequest())
+        )
+        return [
+            ServedModel(m.name, m.digest, unpack_spec(m.spec), {o.name: o.unit for o in m.outcomes})
+            for m in listed.models
+        ]
+
+    def predict(self, beats: BeatsLike, *, model: str = "") -> dict[str, Floats]:
+        """`[n]` per outcome, in the outcome's unit. A recording that gives no beat is an error."""
+        parts = []
+        for rows, scores in self.predict_rows(beats, model=model):
+            require_beats(rows)
+            parts.append(scores)
+        return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+    def predict_rows(
+        self, beats: BeatsLike, *, model: str = ""
+    ) -> Iterator[tuple[list[Row], dict[str, Floats]]]:
+        """Batches of rows and their scores, which are NaN where a row has a reason."""
+        for _, inputs in self._messages(Upload(beats)):
+            request = service_pb2.PredictRequest(model=model, inputs=inputs)
+            answer = self._connection.call(lambda _, sent=request: self._service.Predict(sent))  # type: ignore[misc]
+            model = answer.model_digest
+            scores = unpack_tensor(answer.scores).T
+            yield unpack_rows(answer.rows), dict(zip(answer.outcomes, scores, strict=True))
+
+    def morph(
+        self,
+        beats: BeatsLike,
+        outcome: str,
+        to: float | str | None = None,
+        *,
+        by: float | None = None,
+        frames: int = DEFAULT_FRAMES,
+        direction: str = DEFAULT_DIRECTION,
+        every_beat: bool = False,
+        model: str = "",
+        timeout: float | None = None,
+    ) -> Morphs:
+        """As `Model.morph`, on the server's workers. The server keeps nothing afterwards."""
+        to = None if to is None else normal_target(to)
+        options = Options(
+            (outcome,), to, None if by is None else float(by), frames, direction, every_beat
+        )
+        deadline = None if timeout is None else time.monotonic() + timeout
+        parts = []
+        for first, inputs in self._messages(Upload(beats)):
+            request = service_pb2.MorphRequest(
+                options=pack_options(options, model), inputs=inputs, view=service_pb2.VIEW_LATENTS
+            )
+            left = None if deadline is None else round(deadline - time.monotonic(), 2)
+            for message in self._morph_once(request, left):
+                model = message.model_digest  # one model throughout, even if the default changes
+                remote = self._connection.model(model)
+                morphs = unpack_morphs(message, remote.origin(outcome, options), remote.decoder)
+                rows = [row._replace(input=first + row.input) for row in morphs.rows]
+                parts.append(replace(morphs, rows=rows))
+        return join_morphs(parts)
+
+    def submit(
+        self,
+        beats: BeatsLike,
+        outcome: str | Sequence[str],
+        to: float | str | None = None,
+        *,
+        by: float | None = None,
+        frames: int = DEFAULT_FRAMES,
+        direction: str = DEFAULT_DIRECTION,
+        every_beat: bool = False,
+        cohort: str = "",
+        model: str = "",
+        request_id: str | None = None,
+    ) -> Job:
+        """Return once the job is on the server's disk. A repeated `request_id` gives the same job.
+
+        `cohort`, such as "p10:p20", leaves out beats that score outside those percentiles.
+        """
+        outcomes = (outcome,) if isinstance(outcome, str) else tuple(outcome)
+        options = Options(outcomes, to, by, frames, direction, every_beat, cohort)
+        return self.submit_options(beats, options, model, request_id or uuid.uuid4().hex)
+
+    def submit_options(
+        self, beats: BeatsLike, options: Options, model: str, request_id: str
+    ) -> Job:
+        message = service_pb2.SubmitJobRequest
+        start = message(
+            start=message.Start(options=pack_options(options, model), request_id=request_id)
+        )
+        if names_many(beats):
+            beats = Archive(beats)
+        archive = beats if isinstance(beats, Archive) and self.can_list(beats) else None
+        upload = Upload(beats)
+        roots = self.archive_roots if upload.has_files else ()
+        # gRPC would swallow an error raised while it draws on the stream.
+        failures: list[Exception] = []
+
+        def parts() -> Iterator[service_pb2.SubmitJobRequest]:
+            try:
+                yield start
+                if archive:
+                    yield message(archive=_pack_archive(archive))
+                else:
+                    yield from (message(inputs=inputs) for _, inputs in upload.messages(roots))
+                yield message(finish=message.Finish())
+            except Exception as error:
+                failures.append(error)
+
+        def attempt(_: float | None) -> operations_pb2.Operation:
+            try:
+                return self._service.SubmitJob(parts())
+            except grpc.RpcError:
+                if failures:
+                    raise failures[0] from None
+                raise
+
+        return self.job(self._connection.call(attempt).name)
+
+    def job(self, id: str) -> Job:
+        return Job(self._connection, id)
+
+    def jobs(self) -> Iterator[JobStatus]:
+        """Every submitted job, newest first."""
+        request = operations_pb2.ListOperationsRequest(page_size=200)
+        while True:
+            page = self._connection.call(
+                lambda _: self._connection.operations.ListOperations(request)
+            )
+            yield from map(JobStatus.of, page.operations)
+            if not page.next_page_token:
+                return
+            request.page_token = page.next_page_token
+
+    @cached_property
+    def archive_roots(self) -> tuple[str, ...]:
+        """Where the server's workers read files for themselves. Other files are uploaded."""
+        server = self._connection.call(
+            lambda _: self._service.GetServer(service_pb2.GetServerRequest())
+        )
+        return tuple(server.archive_roots)
+
+    def can_list(self, archive: Archive) -> bool:
+        """Whether the server can find the archive's files itself."""
+        patterns, skipped = archive.patterns, archive.skipped_folder
+        return (
+            0 < len(patterns) <= MAX_PATTERNS
+            and all(is_under(self.archive_roots, pattern) for pattern in patterns)
+            and not (skipped and is_under([fixed_part(pattern) for pattern in patterns], skipped))
+        )
+
+    def _messages(self, upload: Upload) -> Iterator[tuple[int, data_pb2.Inputs]]:
+        return upload.messages(self.archive_roots if upload.has_files else ())
+
+    def _morph_once(
+        self, request: service_pb2.MorphRequest, timeout: float | None
+    ) -> list[data_pb2.Trajectories]:
+        return self._connection.call(
+            lambda left: list(self._service.Morph(request, timeout=left)), timeout
+        )
+
+
+def connect(address: str = DEFAULT_ADDRESS, *, retry_s: float = 30) -> Client:
+    """A client of the server at `HOST:PORT`, which rides out an outage of up to `retry_s`."""
+    return Client(Connection(address, retry_s))
+
+
+def _pack_archive(archive: Archive) -> data_pb2.Archive:
+    options = pack_read_options(archive.options)
+    return data_pb2.Archive(
+        patterns=archive.patterns, read_options=options, pseudonym_key=archive.pseudonym_key
+    )

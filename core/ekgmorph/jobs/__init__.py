@@ -1,0 +1,1 @@
+"""The ledger and the store, shared by services and workers."""

@@ -1,0 +1,258 @@
+"""The truth about every job, in Redis. `ledger.lua` holds the transitions and the layout."""
+
+import contextlib
+import functools
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from importlib import resources
+from typing import Any
+
+import msgspec
+import redis
+from redis.backoff import NoBackoff
+from redis.retry import Retry
+
+from ekgmorph.errors import (
+    CapacityError,
+    ConflictError,
+    InputError,
+    NotFoundError,
+    UnavailableError,
+)
+from ekgmorph.jobs.records import Chunk, Committed, JobRecord, NewJob, Order, State
+
+PREFIX = "ekgmorph:"
+CHANGES = f"{PREFIX}changes"
+# Celery's own list of wake-up messages, in the same Redis.
+BROKER_QUEUE = "ekgmorph-wakeups"
+
+UPLOAD_LIFETIME_S = 600
+# A waiting call's job is deleted by then even if its service has died.
+CALL_LIFETIME_S = 600
+
+_RECORD_FIELDS = (b"order", b"state", b"created", b"inputs", b"finished")
+
+
+def connect_redis(url: str) -> redis.Redis:
+    """One immediate retry replaces a stale connection; more would only delay an error."""
+    try:
+        return redis.Redis.from_url(
+            url,
+            socket_timeout=4,
+            socket_connect_timeout=1,
+            retry=Retry(NoBackoff(), 1, (redis.ConnectionError,)),
+        )
+    except ValueError:
+        raise InputError("the Redis URL is not valid; write redis://HOST:PORT/0") from None
+
+
+@contextlib.contextmanager
+def redis_errors() -> Iterator[None]:
+    try:
+        yield
+    except redis.OutOfMemoryError:
+        raise CapacityError("the server's Redis is out of memory; retry later") from None
+    except redis.RedisError as error:
+        if "OOM command not allowed" in str(error):  # from inside a script
+            raise CapacityError("the server's Redis is out of memory; retry later") from None
+        raise UnavailableError(f"the server cannot use Redis: {error}") from None
+
+
+class Ledger:
+    """Thread-safe. Methods that may queue work also say whether a worker needs waking."""
+
+    def __init__(self, client: redis.Redis) -> None:
+        self.redis = client
+        self._source = resources.files(__package__).joinpath("ledger.lua").read_text()
+        self._script = client.register_script(self._source)
+
+    def _run(self, *arguments: str | bytes | float) -> Any:
+        with redis_errors():
+            return self._script(args=arguments)
+
+    # For services.
+
+    def hold_upload(self, job: str, *, is_new: bool) -> None:
+        """Note, before writing a file for `job`, that it must be deleted if no job comes of it."""
+        if not self._run("hold_upload", job, UPLOAD_LIFETIME_S * 1000, int(is_new)):
+            raise _lapsed()
+
+    def abandon_upload(self, job: str) -> None:
+        self._run("abandon_upload", job)
+
+    def create(
+        self, job: NewJob, *, most_queued: int, retention_s: float = 0, await_fsync: bool = False
+    ) -> tuple[str, bool]:
+        """The job's id, which is an earlier job's if the request id is a repeat."""
+        record = {
+            "order": msgspec.json.encode(job.order).decode(),
+            "lane": job.lane,
+            "weight": str(job.weight),
+            # With no id from the caller, this one still makes our own retry harmless.
+            "request": job.request_id or f"\0{job.id}",
+            "fingerprint": job.fingerprint,
+            "retention": str(round(retention_s * 1000) if job.lane == "batch" else 0),
+            "lifetime": str(CALL_LIFETIME_S * 1000),
+        }
+        encoded = map(msgspec.json.encode, (record, job.chunk_sizes))
+        arguments: Sequence[Any] = (
+            "create",
+            job.id,
+            *encoded,
+            job.inline,
+            most_queued,
+            BROKER_QUEUE,
+        )
+        verdict, made, wake = self._run_to_disk(arguments) if await_fsync else self._run(*arguments)
+        if verdict == b"conflict":
+            raise ConflictError(
+                f"request id {job.request_id!r} was already used for a different request; "
+                "use a new id"
+            )
+        if verdict == b"full":
+            raise _full(most_queued)
+        if verdict == b"lapsed":
+            raise _lapsed()
+        return made.decode(), bool(wake)
+
+    def _run_to_disk(self, arguments: Sequence[Any]) -> Any:
+        with redis_errors():
+            pipeline = self.redis.pipeline(transaction=False)
+            pipeline.eval(self._source, 0, *arguments)
+            pipeline.execute_command("WAITAOF", 1, 0, 3000)
+            answer, (on_disk, _) = pipeline.execute()
+        if not on_disk:
+            raise UnavailableError("Redis did not confirm that the job is on disk; retry")
+        return answer
+
+    def require_room(self, most_queued: int, request_id: str) -> None:
+        """Refuse a new job before its upload rather than after. A repeat needs no room."""
+        with redis_errors():
+            is_full = self.redis.zcard(f"{PREFIX}queue:batch") >= most_queued
+            if is_full and not self.redis.exists(f"{PREFIX}request:{request_id}"):
+                raise _full(most_queued)
+
+    def job(self, job: str) -> JobRecord:
+        with redis_errors():
+            fields: Any = self.redis.hgetall(f"{PREFIX}job:{job}") if _is_id(job) else {}
+        if not fields:
+            raise _no_job(job)
+        order, state, created, inputs, finished = (fields[name] for name in _RECORD_FIELDS)
+        plan = _decode_order(order).plan
+        counts: dict[str, dict[str, int]] = {outcome: {} for outcome in plan.outcomes}
+        for name, value in fields.items():
+            if name.startswith(b"n:"):
+                _, outcome, status = name.decode().split(":")
+                counts[outcome][status] = int(value)
+        return JobRecord(
+            job, plan, state.decode(), int(created) / 1000, int(inputs), int(finished), counts
+        )
+
+    def jobs(self, count: int, after: tuple[int, str] | None = None) -> list[JobRecord]:
+        """Submitted jobs, newest first, from just after a (creation time in ms, id) pair."""
+        key, newest = f"{PREFIX}jobs", after[0] if after else "+inf"
+        with redis_errors():
+            ties: Any = self.redis.zcount(key, newest, newest)
+            page: Any = self.redis.zrevrangebyscore(
+                key, newest, 0, 0, count + ties, withscores=True
+            )
+        records: list[JobRecord] = []
+        for job, created in page:
+            if len(records) < count and (not after or (created, job.decode()) < after):
+                with contextlib.suppress(NotFoundError):
+                    records.append(self.job(job.decode()))
+        return records
+
+    def results(self, job: str, first: int, most: int) -> tuple[State, list[Committed]]:
+        """Committed chunks from position `first`, up to the first that is missing."""
+        state, values = self._run("results", job, first, most)
+        if not state:
+            raise _no_job(job)
+        found = []
+        for value in values:
+            count, _, rest = value.partition(b":")
+            key, inline = (rest[1:].decode(), b"") if rest[:1] == b"k" else ("", rest[1:])
+            found.append(Committed(first, int(count), key, inline))
+            first += int(count)
+        return state.decode(), found
+
+    def cancel(self, job: str) -> None:
+        self.job(job)
+        self._run("cancel", job)
+
+    def delete(self, job: str) -> None:
+        if not _is_id(job) or not self._run("delete", job):
+            raise _no_job(job)
+
+    def expired(self) -> list[str]:
+        """Erase the jobs whose time is up. Delete their files, then call `swept` on each."""
+        return [job.decode() for job in self._run("expired")]
+
+    def swept(self, job: str) -> None:
+        self._run("swept", job)
+
+    # For workers.
+
+    def claim(
+        self, lease: str, lease_s: float, budget: int, *, batch_first: bool = False
+    ) -> tuple[list[Chunk], bool]:
+        """Chunks of one lane, costing up to `budget` morphs together, and always at least one."""
+        lanes = ("batch", "interactive") if batch_first else ("interactive", "batch")
+        claimed, wake = self._run(
+            "claim", lease, round(lease_s * 1000), budget, *lanes, BROKER_QUEUE
+        )
+        chunks = []
+        for name, attempts, lane, order, inline in claimed:
+            job, first, count, blob = name.decode().split(":")
+            where = (name.decode(), job, int(first), int(count), int(blob))
+            chunks.append(Chunk(*where, attempts, lane.decode(), _decode_order(order), inline))
+        return chunks, bool(wake)
+
+    def renew(self, lease: str, lease_s: float, chunks: Sequence[Chunk]) -> int:
+        """How many of the chunks the lease still holds."""
+        return int(self._run("renew", lease, round(lease_s * 1000), _names(chunks)))
+
+    def release(self, lease: str, chunks: Sequence[Chunk], *, blamed: bool) -> None:
+        """Give chunks back. If `blamed`, the attempt counts against them."""
+        self._run("release", lease, int(blamed), _names(chunks))
+
+    def commit(
+        self, lease: str, chunk: Chunk, result: str | bytes, counts: Mapping[str, int]
+    ) -> bool:
+        """`result` is a store key or the bytes. If the lease was lost, False and no change."""
+        value = b"k" + result.encode() if isinstance(result, str) else b"b" + result
+        return bool(self._run("commit", lease, chunk.name, value, msgspec.json.encode(counts)))
+
+    # For both.
+
+    def sweep(self) -> tuple[int, bool]:
+        """Queue the chunks of lapsed leases again, and count them."""
+        lapsed, wake = self._run("sweep", BROKER_QUEUE)
+        return lapsed, bool(wake)
+
+
+@functools.lru_cache(maxsize=256)
+def _decode_order(encoded: bytes) -> Order:
+    return msgspec.json.decode(encoded, type=Order)
+
+
+def _names(chunks: Sequence[Chunk]) -> bytes:
+    return msgspec.json.encode([chunk.name for chunk in chunks])
+
+
+def _is_id(job: str) -> bool:
+    return bool(re.fullmatch(r"[0-9a-f]{32}", job))
+
+
+def _no_job(job: str) -> NotFoundError:
+    return NotFoundError(f"there is no job {job[:80]!r}; it may have been deleted")
+
+
+def _full(most_queued: int) -> CapacityError:
+    return CapacityError(
+        f"the queue is full, at {most_queued:,} chunks; retry later, or add workers"
+    )
+
+
+def _lapsed() -> UnavailableError:
+    return UnavailableError(f"the upload paused for over {UPLOAD_LIFETIME_S} s; send it again")

@@ -1,0 +1,1 @@
+"""Stubs generated from `proto/ekgmorph/v1` by `make protos`."""

@@ -1,0 +1,1 @@
+"""Between the library's objects and the messages of `ekgmorph.v1`."""

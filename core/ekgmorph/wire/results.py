@@ -1,0 +1,55 @@
+"""Morphs and their summaries as messages."""
+
+import numpy as np
+
+from ekgmorph.model.runtime import Graph
+from ekgmorph.morph.stepping import STATUSES
+from ekgmorph.morph.summary import Summary
+from ekgmorph.results.morphs import Morphs, Origin
+from ekgmorph.v1 import data_pb2
+from ekgmorph.wire.basics import pack_rows, pack_tensor, unpack_rows, unpack_tensor
+
+_STATUS_NUMBERS = {status: data_pb2.Status.Value(f"STATUS_{status.upper()}") for status in STATUSES}
+_STATUS_NAMES = {number: status for status, number in _STATUS_NUMBERS.items()}
+_SUMMARY_ARRAYS = ("mean", "std", "eigenvalues", "components")
+
+
+def pack_morphs(
+    morphs: Morphs, message: data_pb2.Trajectories, *, as_frames: bool = False
+) -> data_pb2.Trajectories:
+    message.outcome = morphs.outcome
+    message.model_digest = morphs.origin.model_digest
+    message.devices[:] = morphs.devices
+    message.rows.extend(pack_rows(morphs.rows))
+    message.status[:] = [_STATUS_NUMBERS[status] for status in morphs.status.tolist()]
+    for name in ("scores", "targets", *(("frames",) if as_frames else ("starts", "latents"))):
+        pack_tensor(np.asarray(getattr(morphs, name)), getattr(message, name))
+    return message
+
+
+def unpack_morphs(message: data_pb2.Trajectories, origin: Origin, decoder: Graph) -> Morphs:
+    """From a message in the latent view."""
+    return Morphs(
+        origin,
+        decoder,
+        unpack_rows(message.rows),
+        unpack_tensor(message.starts),
+        unpack_tensor(message.latents),
+        unpack_tensor(message.scores),
+        unpack_tensor(message.targets),
+        np.array([_STATUS_NAMES[number] for number in message.status], str),
+        tuple(message.devices),
+    )
+
+
+def pack_summary(summary: Summary) -> data_pb2.Summary:
+    message = data_pb2.Summary(count=summary.count, status_counts=summary.statuses)
+    for name in _SUMMARY_ARRAYS:
+        pack_tensor(getattr(summary, name), getattr(message, name))
+    return message
+
+
+def unpack_summary(message: data_pb2.Summary) -> Summary:
+    statuses = {status: message.status_counts[status] for status in STATUSES}
+    arrays = (unpack_tensor(getattr(message, name)) for name in _SUMMARY_ARRAYS)
+    return Summary(message.count, statuses, *arrays)

@@ -1,0 +1,81 @@
+"""Committed results, as the messages and summaries that callers ask for."""
+
+import math
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from ekgmorph.errors import BundleError, InputError
+from ekgmorph.jobs.records import Committed
+from ekgmorph.jobs.store import Store
+from ekgmorph.model.networks import Networks
+from ekgmorph.morph.summary import Summary
+from ekgmorph.results.morphs import Morphs, Origin
+from ekgmorph.results.plan import Plan
+from ekgmorph.v1 import data_pb2
+from ekgmorph.wire.basics import USUAL_MESSAGE_BYTES
+from ekgmorph.wire.results import pack_morphs, unpack_morphs
+
+# Room for a row's id, flags, reason and scores.
+_ROW_BYTES = 4096
+_LARGEST_SUMMARY_BYTES = 4 * 2**20 - 4096
+
+
+@dataclass(frozen=True)
+class Delivery:
+    """The results of one job. Its methods block."""
+
+    store: Store
+    networks: Networks
+    plan: Plan
+    as_frames: bool = False
+
+    def morphs(self, committed: Committed, outcomes: list[str]) -> list[Morphs]:
+        try:
+            content = committed.inline or self.store.get(committed.key)
+        except KeyError:
+            raise BundleError(
+                "a result of this job is no longer in the store; submit it again"
+            ) from None
+        stored = data_pb2.ChunkResult.FromString(content).outcomes
+        return [
+            unpack_morphs(
+                message, Origin.of(self.networks.bundle, request), self.networks.cpu_decoder
+            )
+            for request, message in zip(self.plan.requests, stored, strict=True)
+            if request.outcome in outcomes
+        ]
+
+    def messages(
+        self, committed: Committed, outcomes: list[str], first_row: int = 0
+    ) -> Iterator[data_pb2.Trajectories]:
+        """At least one for each outcome, each well within gRPC's default size limit."""
+        for morphs in self.morphs(committed, outcomes):
+            beat, path = math.prod(morphs.starts.shape[1:]), math.prod(morphs.latents.shape[1:])
+            values = beat * morphs.scores.shape[1] if self.as_frames else beat + path
+            step = max(1, (USUAL_MESSAGE_BYTES * 7 // 4) // (4 * values + _ROW_BYTES))
+            for first in range(first_row, max(first_row + 1, len(morphs)), step):
+                more = first + step < len(morphs)
+                cursor = (
+                    (committed.first, first + step)
+                    if more
+                    else (committed.first + committed.count, 0)
+                )
+                message = data_pb2.Trajectories(cursor="{}:{}".format(*cursor))
+                part = morphs if step >= len(morphs) and not first else morphs[first : first + step]
+                yield pack_morphs(part, message, as_frames=self.as_frames)
+
+
+def parse_cursor(cursor: str) -> tuple[int, int]:
+    """The position of the chunk to go on with, and the rows of it that were already sent."""
+    if not re.fullmatch(r"|\d{1,12}:\d{1,12}", cursor):
+        raise InputError(f"{cursor[:40]!r} is not a cursor; give one from a Trajectories message")
+    first, _, row = cursor.partition(":")
+    return int(first or 0), int(row or 0)
+
+
+def leading_components(summary: Summary, wanted: int) -> Summary:
+    most = _LARGEST_SUMMARY_BYTES // summary.mean.nbytes - 3
+    if min(wanted, len(summary.components)) > most:
+        raise InputError(f"{wanted} components don't fit in a message; ask for {most} at most")
+    return summary.leading(wanted)

@@ -1,0 +1,170 @@
+"""The service's side of the ledger: waking workers, hearing of commits, and tidying up."""
+
+import asyncio
+import contextlib
+import logging
+from collections import defaultdict
+from collections.abc import AsyncIterator, Iterator
+
+import redis.asyncio
+
+from ekgmorph.errors import Error, JobStateError, NotFoundError
+from ekgmorph.jobs.checks import check_pairing, needs_fsync_wait
+from ekgmorph.jobs.ledger import CHANGES, Ledger, connect_redis
+from ekgmorph.jobs.records import Committed, JobRecord, NewJob
+from ekgmorph.jobs.settings import Settings
+from ekgmorph.jobs.store import Store, job_folder
+from ekgmorph.jobs.wakeups import SWEEP_EVERY_S, make_celery, sweep, wake_worker
+
+# Notifications can be lost with a connection, so a waiter also looks this often.
+_LOOK_AGAIN_S = 1.0
+_RESULTS_PER_LOOK = 64
+
+log = logging.getLogger(__name__)
+
+
+class Dispatcher:
+    """Redis, the store and Celery all block, so each call to them is made on a thread."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.store = Store(settings.store)
+        self.ledger = Ledger(connect_redis(settings.redis_url))
+        self._celery = make_celery(settings.redis_url)
+        self._wakeup_wanted = asyncio.Event()
+        self._waiters: defaultdict[str, set[asyncio.Event]] = defaultdict(set)
+        self._chores: set[asyncio.Task[None]] = set()
+        self._needs_fsync_wait()
+        check_pairing(self.ledger, self.store)
+
+    async def run(self) -> None:
+        async with asyncio.TaskGroup() as group:
+            for forever in (self._listen(), self._send_wakeups(), self._sweep(), self._tidy()):
+                group.create_task(forever)
+
+    async def create(self, job: NewJob) -> str:
+        job_id, wake = await asyncio.to_thread(self._create, job)
+        if wake:
+            self._wakeup_wanted.set()
+        return job_id
+
+    async def states(self, job: str) -> AsyncIterator[JobRecord]:
+        """The job now, and after each change until it ends."""
+        previous = None
+        with self._changes(job) as changed:
+            while True:
+                record = await asyncio.to_thread(self.ledger.job, job)
+                if record != previous:
+                    yield (previous := record)
+                if record.state != "running":
+                    return
+                await _wait(changed)
+
+    async def results(self, job: str, first: int, inputs: int) -> AsyncIterator[Committed]:
+        """Results in input order, waiting for those that are still to come."""
+        with self._changes(job) as changed:
+            while first < inputs:
+                state, found = await asyncio.to_thread(
+                    self.ledger.results, job, first, _RESULTS_PER_LOOK
+                )
+                for committed in found:
+                    yield committed
+                    first += committed.count
+                if found:
+                    continue
+                if state == "cancelled":
+                    raise JobStateError(f"job {job} was cancelled; submit it again")
+                if state == "done":
+                    raise JobStateError("the cursor is not from this job; start with none")
+                await _wait(changed)
+
+    def delete(self, job: str, *, has_files: bool = True) -> None:
+        """Blocks. If the files can't go now, the ledger has noted them for a later sweep."""
+        self.ledger.delete(job)
+        if has_files:
+            with contextlib.suppress(Error):
+                self.store.delete_folder(job_folder(job))
+
+    def discard_later(self, job: NewJob | str) -> None:
+        """Drop a waiting call's job, or an upload that became no job, without delaying the caller.
+
+        Should this fail, the ledger's expiry does the same later.
+        """
+
+        def discard() -> None:
+            with contextlib.suppress(Error):
+                if isinstance(job, NewJob):
+                    with contextlib.suppress(NotFoundError):
+                        self.delete(job.id, has_files=not job.inline)
+                        return
+                self.ledger.abandon_upload(job.id if isinstance(job, NewJob) else job)
+
+        chore = asyncio.create_task(asyncio.to_thread(discard))
+        self._chores.add(chore)
+        chore.add_done_callback(self._chores.discard)
+
+    def _needs_fsync_wait(self) -> bool:
+        return not self.settings.trust_redis and needs_fsync_wait(self.ledger.redis)
+
+    def _create(self, job: NewJob) -> tuple[str, bool]:
+        return self.ledger.create(
+            job,
+            most_queued=self.settings.max_queued_chunks,
+            retention_s=3600 * self.settings.retention_hours,
+            # Asked each time, since Redis may have come back with other settings.
+            await_fsync=job.lane == "batch" and self._needs_fsync_wait(),
+        )
+
+    @contextlib.contextmanager
+    def _changes(self, job: str) -> Iterator[asyncio.Event]:
+        changed = asyncio.Event()
+        self._waiters[job].add(changed)
+        try:
+            yield changed
+        finally:
+            self._waiters[job].discard(changed)
+            if not self._waiters[job]:
+                del self._waiters[job]
+
+    async def _listen(self) -> None:
+        while True:
+            try:
+                client = redis.asyncio.from_url(self.settings.redis_url, health_check_interval=10)
+                async with client, client.pubsub(ignore_subscribe_messages=True) as subscription:
+                    await subscription.subscribe(CHANGES)
+                    while True:
+                        if message := await subscription.get_message(timeout=_LOOK_AGAIN_S):
+                            for changed in self._waiters.get(message["data"].decode(), ()):
+                                changed.set()
+            except (redis.RedisError, OSError):
+                await asyncio.sleep(_LOOK_AGAIN_S)
+
+    async def _send_wakeups(self) -> None:
+        while True:
+            await self._wakeup_wanted.wait()
+            self._wakeup_wanted.clear()
+            await asyncio.to_thread(wake_worker, self._celery)
+
+    async def _sweep(self) -> None:
+        while True:
+            await asyncio.to_thread(sweep, self.ledger, self._celery)
+            await asyncio.sleep(SWEEP_EVERY_S)
+
+    async def _tidy(self) -> None:
+        def delete_expired() -> None:
+            with contextlib.suppress(Error):
+                while expired := self.ledger.expired():
+                    for job in expired:
+                        self.store.delete_folder(job_folder(job))
+                        self.ledger.swept(job)
+
+        while True:
+            await asyncio.to_thread(delete_expired)
+            await asyncio.sleep(SWEEP_EVERY_S)
+
+
+async def _wait(changed: asyncio.Event) -> None:
+    with contextlib.suppress(TimeoutError):
+        async with asyncio.timeout(_LOOK_AGAIN_S):
+            await changed.wait()
+    changed.clear()

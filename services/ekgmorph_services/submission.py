@@ -1,0 +1,136 @@
+"""From a caller's request to a job in the ledger."""
+
+import asyncio
+import uuid
+from collections.abc import AsyncIterator, Iterable
+
+from ekgmorph.errors import InputError
+from ekgmorph.jobs.records import NewJob, Order
+from ekgmorph.jobs.store import input_key
+from ekgmorph.model.networks import Networks
+from ekgmorph.results.plan import make_plan
+from ekgmorph.v1 import data_pb2, service_pb2
+from ekgmorph.wire.basics import MAX_CALL_INPUTS
+from ekgmorph.wire.options import unpack_options
+from ekgmorph_services.catalogue import Catalogue
+from ekgmorph_services.dispatch import Dispatcher
+from ekgmorph_services.intake import MAX_JOB_INPUTS, Blob, Intake
+
+_INLINE_BYTES = 64 * 2**10
+_MAX_REQUEST_ID_CHARACTERS = 128
+_ORDER_OF_PARTS = "send `start`, then inputs or archives, then `finish`"
+
+
+class Submission:
+    """One job on its way in. Files are written only after the ledger knows to clean them up."""
+
+    def __init__(
+        self,
+        dispatcher: Dispatcher,
+        networks: Networks,
+        options: service_pb2.MorphOptions,
+        most_inputs: int,
+    ) -> None:
+        settings, bundle = dispatcher.settings, networks.bundle
+        plan = make_plan(bundle.manifest, bundle.digest, unpack_options(options))
+        self.id = uuid.uuid4().hex
+        self.order = Order(plan, tuple(settings.roots))
+        self.intake = Intake(
+            plan, bundle.spec, self.order.roots, settings.chunk_morphs, most_inputs
+        )
+        self._dispatcher = dispatcher
+        self._has_files = False
+        self._abandoned = False
+
+    async def store(self, blobs: Iterable[Blob]) -> None:
+        """`blobs` is consumed on a thread, since making them may list a whole archive."""
+
+        def write() -> None:
+            for blob in blobs:
+                if self._abandoned:
+                    return
+                self._dispatcher.ledger.hold_upload(self.id, is_new=not self._has_files)
+                self._has_files = True
+                self._dispatcher.store.put(input_key(self.id, blob.first), blob.content)
+
+        await asyncio.to_thread(write)
+
+    def abandon(self) -> None:
+        self._abandoned = True
+        self._dispatcher.discard_later(self.id)
+
+
+async def start_call(
+    dispatcher: Dispatcher,
+    networks: Networks,
+    options: service_pb2.MorphOptions,
+    inputs: data_pb2.Inputs,
+) -> NewJob:
+    """A waiting call's job, ready for the ledger. A small one never touches the store."""
+    submission = Submission(dispatcher, networks, options, MAX_CALL_INPUTS)
+    intake = submission.intake
+
+    def cut() -> list[Blob]:
+        return [*intake.add_inputs(inputs), *intake.finish()]
+
+    # Beats only, since the size of a recording's result can't be told from its own.
+    is_small = inputs.HasField("beats") and inputs.ByteSize() <= _INLINE_BYTES
+    blobs = cut() if is_small else await asyncio.to_thread(cut)
+    inline = blobs[0].content if is_small and len(blobs) == 1 else b""
+    if not inline:
+        try:
+            await submission.store(blobs)
+        except BaseException:
+            submission.abandon()
+            raise
+    return NewJob(
+        submission.id, submission.order, "interactive", intake.chunk_sizes, intake.weight, inline
+    )
+
+
+async def submit_job(
+    dispatcher: Dispatcher, catalogue: Catalogue, parts: AsyncIterator[service_pb2.SubmitJobRequest]
+) -> str:
+    """The job's id, once the job is on disk."""
+    first = await anext(parts, None)
+    if first is None or not first.HasField("start"):
+        raise InputError(f"the stream has no `start`; {_ORDER_OF_PARTS}")
+    options, request_id = first.start.options, first.start.request_id
+    if len(request_id) > _MAX_REQUEST_ID_CHARACTERS:
+        raise InputError(
+            f"request_id is too long; keep it to {_MAX_REQUEST_ID_CHARACTERS} characters"
+        )
+    submission = Submission(
+        dispatcher, await catalogue.find(options.model), options, MAX_JOB_INPUTS
+    )
+    intake = submission.intake
+    intake.fingerprint.update(options.SerializeToString(deterministic=True))
+    most_queued = dispatcher.settings.max_queued_chunks
+    await asyncio.to_thread(dispatcher.ledger.require_room, most_queued, request_id)
+
+    made = None
+    try:
+        async for part in parts:
+            match part.WhichOneof("part"):
+                case "inputs":
+                    await submission.store(intake.add_inputs(part.inputs))
+                case "archive":
+                    await submission.store(intake.add_archive(part.archive))
+                case "finish":
+                    await submission.store(intake.finish())
+                    job = NewJob(
+                        submission.id,
+                        submission.order,
+                        "batch",
+                        intake.chunk_sizes,
+                        intake.weight,
+                        request_id=request_id,
+                        fingerprint=intake.fingerprint.hexdigest(),
+                    )
+                    return (made := await dispatcher.create(job))
+                case _:
+                    raise InputError(f"a message is empty or a second `start`; {_ORDER_OF_PARTS}")
+        raise InputError(f"the stream ended early, so no job was made; {_ORDER_OF_PARTS}")
+    finally:
+        if made != submission.id:
+            submission.abandon()
