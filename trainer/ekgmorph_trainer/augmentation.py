@@ -36,13 +36,20 @@ def mix(beats: Tensor, labels: Tensor, known: Tensor) -> tuple[Tensor, Tensor, T
     Besides resisting overfitting, this teaches the score to change evenly between patients, which
     is where morphs go. `known` weighs each label, and is 0 for a blank.
     """
-    share = torch.distributions.Beta(_MIXING, _MIXING).sample((len(beats), 1)).to(beats.device)
+    shares = mixing_shares(beats, _MIXING)
+    weights = blend(known, shares)
+    return blend(beats, shares), blend(labels * known, shares) / weights.clamp(min=1e-9), weights
 
-    def blend(values: Tensor) -> Tensor:
-        return torch.lerp(values.roll(1, 0).flatten(1), values.flatten(1), share).view_as(values)
 
-    weights = blend(known)
-    return blend(beats), blend(labels * known) / weights.clamp(min=1e-9), weights
+def mixing_shares(beats: Tensor, evenness: float) -> Tensor:
+    """`[n, 1]`. The lower `evenness` is, the more often a blend is nearly all one beat."""
+    shares: Tensor = torch.distributions.Beta(evenness, evenness).sample((len(beats), 1))
+    return shares.to(beats.device)
+
+
+def blend(values: Tensor, shares: Tensor) -> Tensor:
+    """Each row with the one before it."""
+    return torch.lerp(values.roll(1, 0).flatten(1), values.flatten(1), shares).view_as(values)
 
 
 def _interpolate(beats: Tensor, positions: Tensor) -> Tensor:

@@ -48,6 +48,7 @@ class OutcomeConfig(_Section, frozen=True):
 class PredictorConfig(_Section, frozen=True):
     architecture: Architecture = "conv"
     judge: bool = True
+    teachers: tuple[Architecture, ...] = ()
     conv_channels: Annotated[int, Meta(ge=8)] = 48
     mlp_hidden: Annotated[tuple[Count, ...], Meta(min_length=1)] = (256, 128)
     augment: bool = True

@@ -56,13 +56,13 @@ def fit(splits: Splits, config: FitConfig, work: Path, spec: BeatSpec | None = N
         key = sha256(msgspec.json.encode([*shared, *settings]))[:16]
         return Stage(name, config.seed, device, work / f"{name}-{key}.pt")
 
-    architectures: dict[str, Architecture] = {"predictor": config.predictor.architecture}
-    if config.predictor.judge:
-        architectures["judge"] = "mlp" if config.predictor.architecture == "conv" else "conv"
+    architecture, teachers = config.predictor.architecture, config.predictor.teachers
     predictors = {
-        role: fit_predictor(architecture, splits, spec, config, stage(role))
-        for role, architecture in architectures.items()
+        "predictor": fit_predictor(architecture, splits, spec, config, stage("predictor"), teachers)
     }
+    if config.predictor.judge:
+        other: Architecture = "mlp" if architecture == "conv" else "conv"
+        predictors["judge"] = fit_predictor(other, splits, spec, config, stage("judge"))
     network = predictors["predictor"].network
     vae = fit_vae(network, splits, config.vae, stage("autoencoder", config.vae))
     network.cpu()

@@ -38,6 +38,11 @@ class Stage:
     device: torch.device
     checkpoint: Path
 
+    def numbered(self, name: str, number: int) -> "Stage":
+        """A stage that leads up to this one, with a seed and a checkpoint of its own."""
+        checkpoint = self.checkpoint.with_stem(f"{self.checkpoint.stem}-{name}{number}")
+        return Stage(f"{name} {number}", self.seed + 1000 * number, self.device, checkpoint)
+
 
 def optimise(
     module: nn.Module,

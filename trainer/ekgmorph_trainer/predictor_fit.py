@@ -1,7 +1,9 @@
 """Fitting one calibrated predictor network to every outcome."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
+import msgspec
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -10,7 +12,7 @@ from torch.nn import functional
 from ekgmorph.errors import InputError
 from ekgmorph.model.manifest import Reference
 from ekgmorph.spec import BeatSpec
-from ekgmorph_trainer.augmentation import augment, mix
+from ekgmorph_trainer.augmentation import augment, blend, mix, mixing_shares
 from ekgmorph_trainer.calibration import calibrate, describe_scores
 from ekgmorph_trainer.config import Architecture, FitConfig
 from ekgmorph_trainer.examples import Splits
@@ -19,6 +21,11 @@ from ekgmorph_trainer.predictors import build_predictor, for_inference, linear_l
 
 # In standard deviations. Beyond this a numeric error counts linearly, so a typo can't dominate.
 _HUBER_WIDTH = 0.3
+# When imitating teachers: a logit's typical spread, the share of its weight that an auxiliary
+# outcome keeps, and heavier mixing, since teachers can label any blend.
+_LOGIT_SCALE = 2.0
+_AUXILIARY_IMITATION = 0.2
+_IMITATION_MIXING = 0.7
 
 
 @dataclass(frozen=True)
@@ -49,7 +56,31 @@ def fit_predictor(
     spec: BeatSpec | None,
     config: FitConfig,
     stage: Stage,
+    teachers: Sequence[Architecture] = (),
 ) -> FittedPredictor:
+    """With `teachers`, those learn from the labels, and the predictor from their average.
+
+    That gives much of an ensemble's accuracy at the cost of one network in every morph step.
+    """
+    taught = [
+        _fit_to_labels(kind, splits, spec, config, stage.numbered("teacher", number))
+        for number, kind in enumerate(teachers, 1)
+    ]
+    if taught:
+        network = _fit_to_teachers(architecture, taught, splits, spec, config, stage)
+    else:
+        network = _fit_to_labels(architecture, splits, spec, config, stage)
+    return _calibrated(network, splits, config, stage)
+
+
+def _fit_to_labels(
+    architecture: Architecture,
+    splits: Splits,
+    spec: BeatSpec | None,
+    config: FitConfig,
+    stage: Stage,
+) -> nn.Sequential:
+    network = _untrained(architecture, splits, config, stage)
     outcomes = list(config.outcomes.values())
     labels = torch.as_tensor(splits.train.labels, dtype=torch.float32, device=stage.device)
     binary = torch.tensor([outcome.kind == "binary" for outcome in outcomes], device=stage.device)
@@ -59,12 +90,6 @@ def fit_predictor(
     weights = labels.new_tensor([outcome.weight for outcome in outcomes])
     weights /= (~labels.isnan()).float().mean(dim=0)
 
-    torch.manual_seed(stage.seed)
-    sample = torch.from_numpy(splits.train.sample(stage.seed))
-    network = build_predictor(architecture, sample, len(outcomes), config.predictor)
-    del sample
-    network[-1].get_parameter("bias").data = torch.where(binary, mean.logit(1e-6), 0).cpu()
-
     def loss(inputs: Tensor, truth: Tensor) -> Tensor:
         known, truth = (~truth.isnan()).float(), truth.nan_to_num()
         if network.training and spec and config.predictor.augment:
@@ -73,14 +98,65 @@ def fit_predictor(
         each = torch.where(
             binary,
             functional.binary_cross_entropy_with_logits(scores, truth, reduction="none"),
-            functional.smooth_l1_loss(
-                scores, (truth - mean) / spread, beta=_HUBER_WIDTH, reduction="none"
-            ),
+            _huber(scores - (truth - mean) / spread),
         )
         return (each * known).mean(dim=0) @ weights
 
     optimise(network, loss, splits.train, splits.validation, config.predictor, stage)
-    return _calibrated(for_inference(network), splits, config, stage)
+    return for_inference(network)
+
+
+def _fit_to_teachers(
+    architecture: Architecture,
+    teachers: Sequence[nn.Module],
+    splits: Splits,
+    spec: BeatSpec | None,
+    config: FitConfig,
+    stage: Stage,
+) -> nn.Sequential:
+    network = _untrained(architecture, splits, config, stage)
+    outcomes = config.outcomes.values()
+    scale = torch.tensor(
+        [_LOGIT_SCALE if o.kind == "binary" else 1 for o in outcomes], device=stage.device
+    )
+    weights = scale.new_tensor(
+        [o.weight * (_AUXILIARY_IMITATION if o.auxiliary else 1) for o in outcomes]
+    )
+
+    def loss(inputs: Tensor, _labels: Tensor) -> Tensor:
+        if network.training and spec and config.predictor.augment:
+            inputs = blend(augment(inputs, spec), mixing_shares(inputs, _IMITATION_MIXING))
+        taught = torch.stack([teacher(inputs) for teacher in teachers]).mean(dim=0)
+        return _huber((network(inputs) - taught) / scale).mean(dim=0) @ weights
+
+    # Its targets hold no noise to overfit, so it needs less holding back.
+    settings = msgspec.structs.replace(
+        config.predictor, weight_decay=config.predictor.weight_decay / 5
+    )
+    for layer in network.modules():
+        if isinstance(layer, nn.Dropout):
+            layer.p = 0
+    optimise(network, loss, splits.train, splits.validation, settings, stage)
+    return for_inference(network)
+
+
+def _untrained(
+    architecture: Architecture, splits: Splits, config: FitConfig, stage: Stage
+) -> nn.Sequential:
+    """It starts out predicting each outcome's base rate, or its standardised mean."""
+    torch.manual_seed(stage.seed)
+    sample = torch.from_numpy(splits.train.sample(stage.seed))
+    network = build_predictor(architecture, sample, len(config.outcomes), config.predictor)
+    binary = torch.tensor([outcome.kind == "binary" for outcome in config.outcomes.values()])
+    rates = torch.as_tensor(splits.train.labels, dtype=torch.float32).nanmean(dim=0)
+    network[-1].get_parameter("bias").data = torch.where(binary, rates.logit(1e-6), 0)
+    return network
+
+
+def _huber(errors: Tensor) -> Tensor:
+    return functional.smooth_l1_loss(
+        errors, torch.zeros_like(errors), beta=_HUBER_WIDTH, reduction="none"
+    )
 
 
 def _calibrated(

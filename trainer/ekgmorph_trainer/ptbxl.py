@@ -27,9 +27,9 @@ from ekgmorph_trainer.ptbxl_labels import label_rows
 from ekgmorph_trainer.training import Trained, beat_batches, train
 
 _OUTCOMES = {
-    "age": OutcomeConfig("numeric", unit="years", weight=5),
+    "age": OutcomeConfig("numeric", unit="years", weight=4),
     "bbb": OutcomeConfig("binary"),
-    "st_elevation": OutcomeConfig("binary", weight=2),
+    "st_elevation": OutcomeConfig("binary", weight=1.5),
     "mi": OutcomeConfig("binary"),
 }
 _AUXILIARY = OutcomeConfig("binary", weight=0.3, auxiliary=True)
@@ -56,8 +56,8 @@ def make_config(root: Path, out: Path, work: Path, rows: list[dict[str, object]]
             str(work / "labels.csv"), str(root), split_column="split", validation_share=0.03
         ),
         outcomes=_OUTCOMES | auxiliary,
-        predictor=PredictorConfig(epochs=60),
-        vae=VaeConfig(epochs=40),
+        predictor=PredictorConfig(epochs=40, teachers=("conv", "conv", "conv", "mlp")),
+        vae=VaeConfig(latents=112, noise_sd=0.012, beta=3000, epochs=30),
     )
 
 

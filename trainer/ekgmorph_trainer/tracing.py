@@ -5,7 +5,9 @@ like any other graph.
 """
 
 import contextlib
+import itertools
 import logging
+import math
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
@@ -21,7 +23,6 @@ from ekgmorph.model.runtime import Graph
 
 _OPSET = 18
 _TOLERANCE = 1e-3  # of an output's largest value
-_TRACED_ROWS = 3  # neither 0 nor 1, which tracing would take for constants
 
 Function = Callable[..., tuple[Tensor, ...]]
 
@@ -30,7 +31,10 @@ def export_graph(
     name: str, function: Function, inputs: Mapping[str, Tensor], outputs: Sequence[str]
 ) -> bytes:
     """ONNX with a free batch size, checked against `function` on all the rows of `inputs`."""
-    examples = tuple(_rows(tensor, _TRACED_ROWS) for tensor in inputs.values())
+    # Tracing takes 0 and 1 for constants, and sizes that happen to be equal for the same size.
+    sizes = [math.prod(tensor.shape[1:]) for tensor in inputs.values()]
+    traced_rows = next(rows for rows in itertools.count(2) if all(size % rows for size in sizes))
+    examples = tuple(_rows(tensor, traced_rows) for tensor in inputs.values())
     with _quiet_exporter():
         traced = make_fx(
             function, _DECOMPOSITIONS, tracing_mode="symbolic", _allow_non_fake_inputs=True

@@ -21,10 +21,11 @@ def align_dominant(band: Floats, centres: Floats, usable: Mask) -> tuple[Floats,
     lagged = sliding_window_view(wide, 2 * _HALF_QRS + 1, axis=2).transpose(0, 2, 1, 3)
     lagged = lagged.reshape(len(centres), 2 * _MAX_LAG + 1, -1)
 
-    seed = lagged[_most_typical(lagged, centres, usable), _MAX_LAG]
-    likeness = _likeness(lagged, seed[None])[..., 0]
+    seed = _most_typical(lagged, centres, usable)
+    likeness = _likeness(lagged, lagged[[seed], _MAX_LAG])[..., 0]
     best_lag = likeness.argmax(axis=1)
     like_seed = usable & (likeness.max(axis=1) >= _SAME_SHAPE)
+    like_seed[seed] = True
     template = lagged[like_seed, best_lag[like_seed]].mean(axis=0)
 
     likeness = _likeness(lagged, template[None])[..., 0]

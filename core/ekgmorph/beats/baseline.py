@@ -13,25 +13,25 @@ from ekgmorph.beats.resampling import windows_at
 # The PR segment lies this far before the middle of a complex, be it narrow or wide.
 _EARLIEST_S, _LATEST_S = 0.14, 0.04
 _LEVEL_SAMPLES = 3
-_EXTRAPOLATION_S = 0.8
+_EXTRAPOLATED_SAMPLES = 0.8 * ANALYSIS_HZ
 
 
-def estimate_baseline(signal: Floats, centres: Floats, times_s: Floats) -> Floats:
-    """The baseline of `[leads, samples]` at `ANALYSIS_HZ`, as `[leads, times]`."""
+def estimate_baseline(signal: Floats, centres: Floats, positions: Floats) -> Floats:
+    """The baseline of `[leads, samples]` at `ANALYSIS_HZ`, read at fractional `positions`."""
     earliest = round(_EARLIEST_S * ANALYSIS_HZ)
     length = earliest - round(_LATEST_S * ANALYSIS_HZ) + 1
     before_qrs = windows_at(signal, centres - earliest, length)
     weights = _isoelectric_weights(before_qrs.mean(axis=0))
     levels = before_qrs @ weights
     if len(centres) == 1:
-        return np.repeat(levels.T.astype(np.float32), len(times_s), axis=1)
+        return np.repeat(levels.T.astype(np.float32), len(positions), axis=1)
 
-    knots_s = (centres - earliest + weights @ np.arange(length)) / ANALYSIS_HZ
+    knots = centres - earliest + weights @ np.arange(length)
     # Straight ends: a cubic carried past its last knot can swing anywhere.
-    slopes = np.gradient(levels, knots_s, axis=0)
-    inside = times_s.clip(knots_s[0], knots_s[-1])
-    beyond = (times_s - inside).clip(-_EXTRAPOLATION_S, _EXTRAPOLATION_S)[:, None]
-    curve = scipy.interpolate.CubicHermiteSpline(knots_s, levels, slopes)(inside)
+    slopes = np.gradient(levels, knots, axis=0)
+    inside = positions.clip(knots[0], knots[-1])
+    beyond = (positions - inside).clip(-_EXTRAPOLATED_SAMPLES, _EXTRAPOLATED_SAMPLES)[:, None]
+    curve = scipy.interpolate.CubicHermiteSpline(knots, levels, slopes)(inside)
     curve += beyond * np.where(beyond < 0, slopes[0], slopes[-1])
     return np.asarray(curve.T, np.float32)
 

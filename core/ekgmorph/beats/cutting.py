@@ -10,7 +10,7 @@ from ekgmorph.beats.alignment import align_dominant
 from ekgmorph.beats.baseline import estimate_baseline
 from ekgmorph.beats.detection import ANALYSIS_HZ, find_complexes, qrs_band
 from ekgmorph.beats.gaps import bridge_gaps, find_gaps, windows_clear
-from ekgmorph.beats.resampling import resample, windows_at
+from ekgmorph.beats.resampling import resample, resampled_rate, windows_at
 from ekgmorph.errors import RecordingError
 from ekgmorph.leads import select_leads
 from ekgmorph.recordings.recording import Recording
@@ -64,13 +64,14 @@ def _cut_strip(signal: Floats, rate_hz: float, spec: BeatSpec, every_beat: bool)
         )
     signal = bridge_gaps(signal, gaps)
     coarse = resample(signal, rate_hz, ANALYSIS_HZ)
+    coarse_hz, fine_hz = (resampled_rate(rate_hz, hz) for hz in (ANALYSIS_HZ, spec.rate_hz))
     band = qrs_band(coarse)
     centres = find_complexes(band)
 
     before_s, after_s = spec.times_s[[0, -1]]
 
     def whole(centres: Floats) -> np.ndarray:
-        times_s = centres / ANALYSIS_HZ
+        times_s = centres / coarse_hz
         clear = windows_clear(gaps, (times_s + before_s) * rate_hz, (times_s + after_s) * rate_hz)
         if not clear.any():
             raise RecordingError(
@@ -89,11 +90,10 @@ def _cut_strip(signal: Floats, rate_hz: float, spec: BeatSpec, every_beat: bool)
         )
 
     fine = coarse if spec.rate_hz == ANALYSIS_HZ else resample(signal, rate_hz, spec.rate_hz)
-    fine = fine - estimate_baseline(
-        coarse, centres[typical], np.arange(fine.shape[1]) / spec.rate_hz
-    )
-    times_s = centres / ANALYSIS_HZ
-    beats = windows_at(fine, times_s[usable] * spec.rate_hz - spec.anchor, spec.samples)
+    positions = np.arange(fine.shape[1]) * coarse_hz / fine_hz
+    fine = fine - estimate_baseline(coarse, centres[typical], positions)
+    times_s = centres / coarse_hz
+    beats = windows_at(fine, times_s[usable] * fine_hz - spec.anchor, spec.samples)
     dominant_beats = beats[dominant[usable]]
     median = np.median(dominant_beats, axis=0)
     flags = quality.rhythm_flags(times_s, dominant_beats, median)

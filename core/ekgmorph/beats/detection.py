@@ -17,6 +17,9 @@ _CENTRING_SD_S = 0.05
 _CENTRING_ROUNDS = 4
 # Of the typical complex's height. Weaker peaks are P waves, T waves or noise.
 _WEAKEST_COMPLEX = 0.25
+# A peak this soon after a complex, and this much lower, is its T wave.
+_T_WAVE_S = 0.36
+_TALLEST_T = 0.35
 
 
 @lru_cache
@@ -53,15 +56,17 @@ def find_complexes(band: Floats) -> Floats:
     magnitude = np.sqrt(scipy.ndimage.gaussian_filter1d(energy, 0.015 * ANALYSIS_HZ))
     if np.ptp(magnitude) < 1e-6:
         return np.empty(0)
-    magnitude = _tame_outliers(magnitude)
-    peaks = detect_heartbeats(magnitude, ANALYSIS_HZ)
+    peaks = detect_heartbeats(_tame_outliers(magnitude), ANALYSIS_HZ)
     if not len(peaks):
         return np.empty(0)
     centres: Floats = np.sort(centre_of_energy(energy, peaks.astype(float)))
     heights = scipy.ndimage.maximum_filter1d(magnitude, 7)[np.rint(centres).astype(int)]
     # The detector insists on a beat every so often, and in a pause settles for anything.
-    typical = scipy.ndimage.percentile_filter(heights, 60, size=min(9, len(heights)), mode="mirror")
+    typical = scipy.ndimage.percentile_filter(heights, 40, size=min(9, len(heights)), mode="mirror")
     keep: Mask = heights >= _WEAKEST_COMPLEX * typical
+    keep[1:] &= (np.diff(centres) > _T_WAVE_S * ANALYSIS_HZ) | (
+        heights[1:] > _TALLEST_T * heights[:-1]
+    )
     for index in np.flatnonzero(np.diff(centres) < _REFRACTORY_S * ANALYSIS_HZ):
         keep[index + int(heights[index] >= heights[index + 1])] = False
     return centres[keep]

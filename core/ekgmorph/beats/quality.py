@@ -13,6 +13,7 @@ LOWEST_RATE_HZ = 100
 # The tallest lead of a beat, peak to peak. No heart is outside these; a wrong unit is.
 POSSIBLE_MV = (0.03, 30.0)
 
+_WILDEST_STRIP_MV = 1000.0  # a strip may swing far more than its beats, as an electrode lifts
 _FLAT_MV = 0.01
 _USUAL_SMALLEST_MV = 0.2
 _USUAL_TALLEST_LIMB_MV = 5.0
@@ -25,8 +26,8 @@ _NOISE_TOLERANCE = 0.3
 def check_signal(signal: Floats, gaps: Mask, leads: Sequence[str]) -> None:
     """Refuse `[leads, samples]` whose scale is impossible, or that has a dead lead."""
     highest = signal.max(axis=1, where=~gaps, initial=-np.inf)
-    heights = highest - signal.min(axis=1, where=~gaps, initial=np.inf)
-    if heights.max() > 0 and heights.max() < POSSIBLE_MV[0]:
+    heights = highest.astype(np.float64) - signal.min(axis=1, where=~gaps, initial=np.inf)
+    if 0 < heights.max() < POSSIBLE_MV[0] or heights.max() > _WILDEST_STRIP_MV:
         check_height(float(heights.max()))
     if flat := [lead for lead, height in zip(leads, heights, strict=True) if height < _FLAT_MV]:
         raise RecordingError(
@@ -68,7 +69,7 @@ def breaks_limb_laws(recording: Recording) -> bool:
     limbs = [lead for lead in LIMB_WEIGHTS if lead in recording.leads]
     if len(limbs) < 3:
         return False
-    stored = select_leads(recording.signal, recording.leads, limbs)
+    stored = select_leads(recording.signal, recording.leads, limbs).astype(np.float64)
     # Slopes over 20 ms ignore the offset and wander that a cart may filter from each lead apart.
     slopes = np.diff(stored[:, :: max(1, round(0.02 * recording.rate_hz))])
     slopes = slopes[:, np.isfinite(slopes).all(axis=0)]

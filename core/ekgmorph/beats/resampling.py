@@ -21,9 +21,18 @@ def _antialias_filter(factor: int) -> Floats:
     return np.asarray(scipy.signal.firwin(taps, _CUTOFF / factor, window=("kaiser", 7)), np.float32)
 
 
+def _ratio(from_hz: float, to_hz: float) -> Fraction:
+    return Fraction(to_hz / from_hz).limit_denominator(max(2000, round(from_hz / to_hz)))
+
+
+def resampled_rate(from_hz: float, to_hz: float) -> float:
+    """The rate that `resample` really gives. From an odd one it can be 0.03% off."""
+    return from_hz * _ratio(from_hz, to_hz)
+
+
 def resample(signal: Floats, from_hz: float, to_hz: float) -> Floats:
     """`[..., samples]` at another rate. Sample 0 keeps its time."""
-    ratio = Fraction(to_hz / from_hz).limit_denominator(2000)
+    ratio = _ratio(from_hz, to_hz)
     if ratio == 1:
         return signal
     up, down = ratio.as_integer_ratio()

@@ -37,7 +37,10 @@ def demo(arguments: Namespace) -> None:
     beats = _real_and_synthetic(model)
 
     with _somewhere_to_morph(model, arguments.model) as morpher:
-        print(f"morphing a real EKG and {_SYNTHETIC_BEATS} synthetic beats to high {outcome}")
+        print(
+            f"morphing a real EKG and {_SYNTHETIC_BEATS} synthetic beats to high {outcome}",
+            flush=True,
+        )
         morphs = morpher.morph(beats, outcome, to="high")
 
     with writing(out, uuid.uuid4().hex, [outcome]) as writer:

@@ -28,7 +28,7 @@ log = logging.getLogger(__name__)
 
 def find_redis() -> str | None:
     """`redis-server` on PATH, or the one that `make` put in this environment."""
-    installed = Path(sys.prefix, "redis", "bin")
+    installed = Path(sys.prefix, "programs", "redis-server", "bin")
     return shutil.which("redis-server") or shutil.which("redis-server", path=installed)
 
 

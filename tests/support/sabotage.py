@@ -1,0 +1,34 @@
+"""Makes a worker misbehave on marked inputs. Loaded into its processes as `sitecustomize`."""
+
+import os
+import signal
+
+from ekgmorph.errors import DeviceError
+from ekgmorph.model import runtime
+
+# A beat is marked by its very first sample.
+CRASH_MV, BREAK_DEVICE_MV, RAISE_MV = 0.125, 0.25, 0.375
+MOST_ROWS = 20
+PRIVATE_TEXT = "Quillfeather"
+
+_real_call = runtime.Graph.__call__
+_broken = False
+
+
+def _call(graph, **inputs):
+    global _broken
+    marks = inputs["beat"][:, 0, 0] if "beat" in inputs else ()
+    if len(next(iter(inputs.values()))) > MOST_ROWS:
+        raise MemoryError
+    if CRASH_MV in marks:
+        os.kill(os.getpid(), signal.SIGKILL)
+    if RAISE_MV in marks:
+        raise ValueError(PRIVATE_TEXT)
+    _broken |= BREAK_DEVICE_MV in marks
+    if _broken:
+        raise DeviceError("an illegal memory access was encountered")
+    return _real_call(graph, **inputs)
+
+
+if __name__ == "sitecustomize":
+    runtime.Graph.__call__ = _call
