@@ -11,7 +11,7 @@ demo: .venv/installed
 	$(BIN)/ekgmorph demo $(if $(OUT),--out "$(OUT)")
 
 test: lint
-	@scripts/provide.sh redis-server rclone
+	@scripts/provide.sh redis-server rclone chromium chromedriver
 	$(BIN)/python -m pytest $(ARGS)
 
 lint: .venv/installed-dev

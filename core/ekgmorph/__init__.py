@@ -13,13 +13,17 @@ if TYPE_CHECKING:
     from ekgmorph.api import Model, load_model
     from ekgmorph.archives.archive import Archive
     from ekgmorph.beats.collection import Beats
+    from ekgmorph.beats.measurements import Measurements, measure
     from ekgmorph.client.client import Client, connect
     from ekgmorph.client.job import Job
+    from ekgmorph.evidence.evidence import Evidence
     from ekgmorph.morph.summary import Summary
     from ekgmorph.recordings.reading import read, read_all
     from ekgmorph.recordings.recording import Recording
+    from ekgmorph.report.page import write_report
     from ekgmorph.results.morphs import Morphs
     from ekgmorph.results.opening import open_results, open_summary
+    from ekgmorph.results.synthetic import SyntheticRecording
     from ekgmorph.spec import BeatSpec
 
     __version__: str
@@ -30,17 +34,22 @@ __all__ = [
     "Beats",
     "Client",
     "Error",
+    "Evidence",
     "Job",
+    "Measurements",
     "Model",
     "Morphs",
     "Recording",
     "Summary",
+    "SyntheticRecording",
     "connect",
     "load_model",
+    "measure",
     "open_results",
     "open_summary",
     "read",
     "read_all",
+    "write_report",
 ]
 
 # Imported on first use, so that each route pays only for the libraries that it needs.
@@ -49,17 +58,22 @@ _HOMES = {
     "BeatSpec": "spec",
     "Beats": "beats.collection",
     "Client": "client.client",
+    "Evidence": "evidence.evidence",
     "Job": "client.job",
+    "Measurements": "beats.measurements",
     "Model": "api",
     "Morphs": "results.morphs",
     "Recording": "recordings.recording",
     "Summary": "morph.summary",
+    "SyntheticRecording": "results.synthetic",
     "connect": "client.client",
     "load_model": "api",
+    "measure": "beats.measurements",
     "open_results": "results.opening",
     "open_summary": "results.opening",
     "read": "recordings.reading",
     "read_all": "recordings.reading",
+    "write_report": "report.page",
 }
 
 

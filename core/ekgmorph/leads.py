@@ -96,3 +96,14 @@ def select_leads(signal: Floats, leads: Sequence[str], wanted: Sequence[str]) ->
         return float(weights[0]) * first + float(weights[1]) * second
 
     return np.stack([one_lead(lead) for lead in wanted], axis=-2)
+
+
+def lead_weights(leads: Sequence[str], wanted: Sequence[str]) -> Floats:
+    """`[wanted, leads]`: how a change to `leads` shows in `wanted`, if nothing else changes."""
+    padded = list(leads)
+    # With one limb lead given, another is taken as unchanged, so that Einthoven's law still holds.
+    while sum(lead in LIMB_WEIGHTS for lead in padded) < 2:
+        padded.append(next(lead for lead in LIMB_WEIGHTS if lead not in padded))
+    padded += [lead for lead in dict.fromkeys(wanted) if lead not in derivable_leads(padded)]
+    identity = np.eye(len(padded), len(leads), dtype=np.float32)
+    return select_leads(identity, padded, wanted) if wanted else identity[:0]

@@ -7,6 +7,8 @@ from ekgmorph.arrays import Floats
 from ekgmorph.errors import InputError
 from ekgmorph.leads import INDEPENDENT_LEADS, canonical_lead, derivable_leads, select_leads
 
+FASTEST_HZ = 2000
+
 
 class BeatSpec(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """Leads, rate and window of a beat. `anchor` is the sample at the middle of the QRS."""
@@ -21,7 +23,7 @@ class BeatSpec(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         msgspec.structs.force_setattr(self, "leads", leads)
         if not leads or len(set(leads)) < len(leads):
             raise InputError(f"leads {list(leads)} must name at least one lead, and each once")
-        if not 50 <= self.rate_hz <= 2000:
+        if not 50 <= self.rate_hz <= FASTEST_HZ:
             raise InputError(f"rate_hz is {self.rate_hz:g}; choose 50 to 2,000")
         if not 0 <= self.anchor < self.samples:
             raise InputError(f"anchor is {self.anchor}; choose 0 to {self.samples - 1}")

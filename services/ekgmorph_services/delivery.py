@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from ekgmorph.errors import BundleError, InputError
@@ -30,7 +30,7 @@ class Delivery:
     plan: Plan
     as_frames: bool = False
 
-    def morphs(self, committed: Committed, outcomes: list[str]) -> list[Morphs]:
+    def morphs(self, committed: Committed, outcomes: Sequence[str]) -> list[Morphs]:
         try:
             content = committed.inline or self.store.get(committed.key)
         except KeyError:
@@ -47,12 +47,13 @@ class Delivery:
         ]
 
     def messages(
-        self, committed: Committed, outcomes: list[str], first_row: int = 0
+        self, committed: Committed, outcomes: Sequence[str], first_row: int = 0
     ) -> Iterator[data_pb2.Trajectories]:
         """At least one for each outcome, each well within gRPC's default size limit."""
         for morphs in self.morphs(committed, outcomes):
             beat, path = math.prod(morphs.starts.shape[1:]), math.prod(morphs.latents.shape[1:])
             values = beat * morphs.scores.shape[1] if self.as_frames else beat + path
+            values += morphs.strips.shape[1]
             step = max(1, (USUAL_MESSAGE_BYTES * 7 // 4) // (4 * values + _ROW_BYTES))
             for first in range(first_row, max(first_row + 1, len(morphs)), step):
                 more = first + step < len(morphs)

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 
 from ekgmorph.archives.access import is_under, require_under
 from ekgmorph.archives.listing import check_pseudonym_key, fixed_part, list_entries, pseudonym
-from ekgmorph.beats.rows import BeatRows
+from ekgmorph.beats.rows import BeatRows, Cutting
 from ekgmorph.beats.sources import Source
 from ekgmorph.errors import InputError
+from ekgmorph.model.networks import Networks
 from ekgmorph.recordings.supplied import Supplied
 from ekgmorph.results.plan import Plan
-from ekgmorph.spec import BeatSpec
 from ekgmorph.v1 import data_pb2
 from ekgmorph.wire.basics import MAX_PATTERNS
 from ekgmorph.wire.inputs import pack_beats, unpack_beats, unpack_read_options, unpack_source
@@ -23,6 +23,7 @@ _CHUNK_BYTES = 8 * 2**20
 # What an input costs, counted in morphs.
 _CUTTING_COST = 2
 _BEATS_PER_RECORDING = 10
+_RIEMANNIAN_COST = 2
 
 
 @dataclass(frozen=True)
@@ -38,23 +39,29 @@ class Intake:
     """Chunks don't depend on how the caller divided the inputs among messages."""
 
     def __init__(
-        self, plan: Plan, spec: BeatSpec, roots: Sequence[str], chunk_morphs: int, most_inputs: int
+        self,
+        plan: Plan,
+        networks: Networks,
+        roots: Sequence[str],
+        chunk_morphs: int,
+        most_inputs: int,
     ) -> None:
         self.count = 0
-        self.weight = len(plan.requests)
+        self._cutting = plan.cutting(networks.bundle)
+        self._beats = BeatRows.join([], self._cutting)
+        self.weight = len(plan.outcomes) * _morph_cost(plan, networks.cost(self._beats.strips))
         self.chunk_sizes: list[int] = []
         self.fingerprint = hashlib.sha256()
-        self._plan, self._spec, self._roots = plan, spec, roots
+        self._plan, self._networks, self._roots = plan, networks, roots
         self._chunk_morphs, self._most_inputs = chunk_morphs, most_inputs
         self._kind = ""
         self._chunked = 0
-        self._beats = BeatRows.join([], spec)
         self._recordings = data_pb2.Inputs()
         self._recording_bytes = 0
 
     def add_inputs(self, inputs: data_pb2.Inputs) -> Iterator[Blob]:
         if inputs_kind(inputs) == "beats":
-            yield from self._add_beats(checked_beats(inputs.beats, self._spec, self.count))
+            yield from self._add_beats(checked_beats(inputs.beats, self._cutting, self.count))
             return
         for recording in inputs.recordings:
             checked_source(recording, self.count, self._roots)
@@ -86,19 +93,23 @@ class Intake:
         if not self.count:
             raise InputError("there are no inputs; send at least one beat or recording")
         if len(self._beats):
-            yield self._blob(len(self._beats), pack_beats(self._beats.signal, self._beats.rows))
+            yield self._beats_blob(self._beats)
         if self._recordings.recordings:
             yield self._blob(len(self._recordings.recordings), self._recordings)
 
     def _add_beats(self, beats: BeatRows) -> Iterator[Blob]:
         self._note("beats", len(beats))
-        held = BeatRows.join([self._beats, beats], self._spec) if len(self._beats) else beats
+        scored = (*self._plan.outcomes, *self._plan.options.course.hold)
+        self._networks.strips_for(scored, len(beats), beats.strips)
+        held = BeatRows.join([self._beats, beats], self._cutting) if len(self._beats) else beats
         size = self._chunk_size
         whole = len(held) - len(held) % size
         for first in range(0, whole, size):
-            part = slice(first, first + size)
-            yield self._blob(size, pack_beats(held.signal[part], held.rows[part]))
-        self._beats = BeatRows(held.rows[whole:], held.signal[whole:])
+            yield self._beats_blob(held[first : first + size])
+        self._beats = held[whole:]
+
+    def _beats_blob(self, beats: BeatRows) -> Blob:
+        return self._blob(len(beats), pack_beats(beats.signal, beats.rows, strips=beats.strips))
 
     def _add_recording(self, recording: data_pb2.Recording) -> Iterator[Blob]:
         self._note("recordings", 1)
@@ -111,7 +122,7 @@ class Intake:
 
     def _note(self, kind: str, count: int) -> None:
         if not self._kind and kind == "recordings":
-            self.weight *= _BEATS_PER_RECORDING if self._plan.every_beat else 1
+            self.weight *= _BEATS_PER_RECORDING if self._cutting.every_beat else 1
             self.weight += _CUTTING_COST
         if (self._kind or kind) != kind:
             raise InputError("the job mixes beats and recordings; submit them as two jobs")
@@ -132,6 +143,12 @@ class Intake:
         return blob
 
 
+def _morph_cost(plan: Plan, strip_cost: int) -> int:
+    course = plan.options.course
+    steering = _RIEMANNIAN_COST if course.direction == "riemannian" else 1
+    return strip_cost * steering * (1 + len(course.hold))
+
+
 def inputs_kind(inputs: data_pb2.Inputs) -> str:
     if inputs.HasField("beats") == bool(inputs.recordings):
         raise InputError(
@@ -147,14 +164,14 @@ def check_count(count: int, most: int) -> None:
         )
 
 
-def checked_beats(message: data_pb2.Beats, spec: BeatSpec, first_input: int) -> BeatRows:
+def checked_beats(message: data_pb2.Beats, cutting: Cutting, first_input: int) -> BeatRows:
     for row in message.rows:
         _check_id(row.id)
         if sum(len(flag) + 1 for flag in row.flags) > _MAX_FLAG_CHARACTERS:
             raise InputError(
                 f"a beat's flags take over {_MAX_FLAG_CHARACTERS} characters; shorten them"
             )
-    return unpack_beats(message, spec, first_input)
+    return unpack_beats(message, cutting, first_input)
 
 
 def checked_source(recording: data_pb2.Recording, position: int, roots: Sequence[str]) -> Source:

@@ -5,11 +5,9 @@ import logging
 import time
 from collections.abc import AsyncIterator, Iterator
 
-import numpy as np
 from google.longrunning import operations_pb2
 
 from ekgmorph import __version__
-from ekgmorph.beats.collection import rows_of_sources
 from ekgmorph.errors import (
     DeadlineError,
     InputError,
@@ -19,13 +17,12 @@ from ekgmorph.errors import (
 )
 from ekgmorph.jobs.ledger import CALL_LIFETIME_S
 from ekgmorph.jobs.records import JobRecord
-from ekgmorph.model.networks import Networks
 from ekgmorph.morph.summary import SummaryBuilder
 from ekgmorph.results.plan import pick_outcome
 from ekgmorph.v1 import data_pb2, service_pb2, service_pb2_grpc
-from ekgmorph.wire.basics import MAX_CALL_INPUTS, USUAL_MESSAGE_BYTES, pack_rows, pack_tensor
+from ekgmorph.wire.basics import USUAL_MESSAGE_BYTES
 from ekgmorph.wire.results import pack_summary
-from ekgmorph_services import intake
+from ekgmorph_services import answers
 from ekgmorph_services.catalogue import Catalogue, describe
 from ekgmorph_services.delivery import Delivery, leading_components, parse_cursor
 from ekgmorph_services.dispatch import Dispatcher
@@ -73,7 +70,16 @@ class MorphService(service_pb2_grpc.MorphServiceServicer):
     ) -> service_pb2.PredictResponse:
         async with errors_as_status(context):
             networks = await self._catalogue.find(request.model)
-            return await asyncio.to_thread(self._predict, networks, request.inputs)
+            return await asyncio.to_thread(answers.predict, networks, request.inputs, self._roots)
+
+    async def Explain(
+        self, request: service_pb2.ExplainRequest, context: Context
+    ) -> data_pb2.Evidence:
+        async with errors_as_status(context):
+            networks = await self._catalogue.find(
+                request.morphs.model_digest or request.options.model
+            )
+            return await asyncio.to_thread(answers.evidence, networks, request)
 
     async def Morph(
         self, request: service_pb2.MorphRequest, context: Context
@@ -156,24 +162,6 @@ class MorphService(service_pb2_grpc.MorphServiceServicer):
     async def _delivery(self, record: JobRecord, as_frames: bool = False) -> Delivery:
         networks = await self._catalogue.find(record.plan.model_digest)
         return Delivery(self._dispatcher.store, networks, record.plan, as_frames)
-
-    def _predict(self, networks: Networks, inputs: data_pb2.Inputs) -> service_pb2.PredictResponse:
-        spec = networks.bundle.spec
-        if intake.inputs_kind(inputs) == "beats":
-            beats = intake.checked_beats(inputs.beats, spec, 0)
-        else:
-            intake.check_count(len(inputs.recordings), MAX_CALL_INPUTS)
-            sources = [
-                intake.checked_source(r, i, self._roots) for i, r in enumerate(inputs.recordings)
-            ]
-            beats = rows_of_sources(sources, spec)
-        intake.check_count(len(beats), MAX_CALL_INPUTS)
-        scores = networks.predict(beats.signal)
-        response = service_pb2.PredictResponse(
-            model_digest=networks.bundle.digest, outcomes=list(scores), rows=pack_rows(beats.rows)
-        )
-        pack_tensor(np.stack(list(scores.values()), axis=1), response.scores)
-        return response
 
 
 def _as_frames(view: int) -> bool:

@@ -35,9 +35,7 @@ class Submission:
         plan = make_plan(bundle.manifest, bundle.digest, unpack_options(options))
         self.id = uuid.uuid4().hex
         self.order = Order(plan, tuple(settings.roots))
-        self.intake = Intake(
-            plan, bundle.spec, self.order.roots, settings.chunk_morphs, most_inputs
-        )
+        self.intake = Intake(plan, networks, self.order.roots, settings.chunk_morphs, most_inputs)
         self._dispatcher = dispatcher
         self._has_files = False
         self._abandoned = False

@@ -36,6 +36,7 @@ def test_the_demo_goes_through_real_processes_and_stops_them(tmp_path):
     assert (morphs.ids[0], morphs.status[0], morphs.flags[0]) == ("pydicom-example", "reached", ())
     assert all("synthetic" in flags for flags in morphs.flags[1:])
     assert (tmp_path / "ekgmorph-demo/morph.png").read_bytes().startswith(b"\x89PNG")
+    assert "QRS widens from" in (tmp_path / "ekgmorph-demo/report.html").read_text()
 
 
 def test_without_redis_the_demo_says_so_and_still_works(tmp_path, monkeypatch, capsys):

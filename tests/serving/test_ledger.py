@@ -10,10 +10,10 @@ from support.processes import Cluster
 from ekgmorph.errors import UnavailableError
 from ekgmorph.jobs.ledger import Ledger
 from ekgmorph.jobs.records import NewJob, Order
-from ekgmorph.morph.request import MorphRequest
-from ekgmorph.results.plan import Plan
+from ekgmorph.morph.request import Course
+from ekgmorph.results.plan import Options, Plan
 
-ORDER = Order(Plan("digest", (MorphRequest("age", "high", None, 17, "gradient"),), False, ""))
+ORDER = Order(Plan("digest", Options(("age",), Course(to="high"))))
 
 
 @pytest.fixture(scope="module")

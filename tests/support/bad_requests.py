@@ -28,6 +28,12 @@ BAD_REQUESTS = {
     "by is 2": {"to": None, "by": 2},
     "frames is 1;": {"frames": 1},
     "unknown direction 'sideways'": {"direction": "sideways"},
+    "bbb cannot both move and be held": {"hold": ["bbb"]},
+    "unknown outcome 'sex'": {"hold": "age, sex"},
+    "cannot keep lead V9": {"keep_leads": ["v9"]},
+    "nothing could move": {"keep_leads": "III,aVF,V1,V2,V3,V4,V5,V6"},
+    "outside the beat": {"keep_ms": (600, 700)},
+    "a start and a later end": {"keep_ms": (50, -50)},
 }
 
 

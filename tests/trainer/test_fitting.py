@@ -2,6 +2,7 @@
 
 import msgspec
 import numpy as np
+import onnx
 import pytest
 import torch
 from hypothesis import given
@@ -14,7 +15,7 @@ from ekgmorph_trainer.calibration import calibrate
 from ekgmorph_trainer.config import FitConfig, OutcomeConfig, PredictorConfig, VaeConfig
 from ekgmorph_trainer.examples import Examples, Splits
 from ekgmorph_trainer.fitting import fit, to_bundle
-from ekgmorph_trainer.tracing import check_graph
+from ekgmorph_trainer.tracing import checked
 
 CPU = torch.device("cpu")
 
@@ -86,13 +87,9 @@ def test_exported_gradients_match_autograd(tmp_path, architecture, shape):
         np.testing.assert_allclose(got[0], score.detach(), atol=1e-4)
         np.testing.assert_allclose(got[1], expected, atol=1e-4 * float(expected.abs().max()))
 
+    graph = onnx.load_from_string(bundle.files["encoder.onnx"])
     with pytest.raises(BundleError, match="differs from PyTorch"):
-        check_graph(
-            "encoder",
-            bundle.files["encoder.onnx"],
-            lambda x: (1.01 * fitted.encoder(x),),
-            {"beat": inputs},
-        )
+        checked("encoder", graph, lambda x: (1.01 * fitted.encoder(x),), {"beat": inputs})
 
 
 def weights(fitted):

@@ -12,6 +12,7 @@ from tqdm import tqdm
 
 from ekgmorph.beats.collection import rows_of_sources
 from ekgmorph.beats.cutting import PIPELINE_VERSION
+from ekgmorph.beats.rows import Cutting
 from ekgmorph.beats.sources import ReadOptions, RecordingFile
 from ekgmorph.files import make_private_folder, write_durably
 from ekgmorph.model.bundle import sha256
@@ -64,7 +65,7 @@ def _shard(cache: BeatCache, paths: list[str]) -> Shard:
         return msgspec.json.decode(index.read_bytes(), type=Shard)
 
     sources = [RecordingFile(path, path, cache.options) for path in paths]
-    cut = rows_of_sources(sources, cache.spec, cache.every_beat)
+    cut = rows_of_sources(sources, Cutting(cache.spec, cache.every_beat))
     # An ectopic beat doesn't show what the recording was labelled for.
     kept = [
         i for i, row in enumerate(cut.rows) if not row.reason and "atypical_beat" not in row.flags

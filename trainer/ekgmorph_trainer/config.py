@@ -43,6 +43,7 @@ class OutcomeConfig(_Section, frozen=True):
     unit: str = ""
     weight: Positive = 1.0
     auxiliary: bool = False
+    trees_share: Annotated[float, Meta(ge=0, le=1)] = 0.0
 
 
 class PredictorConfig(_Section, frozen=True):
@@ -85,6 +86,11 @@ class FitConfig(_Section, frozen=True, kw_only=True):
                 raise InputError(
                     f"the name {name!r} must be up to 64 letters, digits, dots, dashes and "
                     "underscores; an outcome's `column` may be spelled any way"
+                )
+        for name, outcome in self.outcomes.items():
+            if outcome.trees_share and (outcome.kind != "binary" or not self.predictor.teachers):
+                raise InputError(
+                    f"{name} has a trees_share, which needs a binary outcome and predictor.teachers"
                 )
         if not self.exported:
             raise InputError("there is no outcome; add a table such as [outcomes.age]")

@@ -57,14 +57,20 @@ class Examples:
             for batch in torch.from_numpy(order[:used].reshape(-1, size)).to(device):
                 yield inputs[batch], labels[batch]
 
-    def sample(self, seed: int) -> Floats:
-        """Inputs drawn evenly from all shards, as many as fit in a buffer."""
+    def sampled(self, seed: int) -> "Examples":
+        """Examples drawn evenly from all shards, as many as fit in a buffer."""
         rng = np.random.default_rng(seed)
         share = min(1.0, self._buffer_rows / len(self))
-        chosen = [
-            np.sort(rng.choice(r, math.ceil(share * len(r)), replace=False)) for r in self.rows
-        ]
-        return np.concatenate([self._read(index, rows) for index, rows in enumerate(chosen)])
+        sizes = list(map(len, self.rows))
+        chosen = [np.sort(rng.choice(n, math.ceil(share * n), replace=False)) for n in sizes]
+        starts = np.cumsum([0, *sizes[:-1]])
+        labels = self.labels[np.concatenate([a + b for a, b in zip(starts, chosen, strict=True)])]
+        rows = [own[picked] for own, picked in zip(self.rows, chosen, strict=True)]
+        return replace(self, rows=rows, labels=labels)
+
+    def whole(self) -> Floats:
+        """Every input, in memory at once."""
+        return np.concatenate([self._read(index, rows) for index, rows in enumerate(self.rows)])
 
     @property
     def _buffer_rows(self) -> int:

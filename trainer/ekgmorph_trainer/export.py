@@ -5,39 +5,46 @@ from collections.abc import Callable
 import torch
 from torch import Tensor, nn
 
+from ekgmorph_trainer.gradients.reverse import with_gradient
 from ekgmorph_trainer.predictors import Standardise, linear_layer
-from ekgmorph_trainer.tracing import check_graph, export_graph
+from ekgmorph_trainer.tracing import checked, to_onnx
 
 
 def export_autoencoder(encoder: nn.Module, decoder: nn.Module, beats: Tensor) -> dict[str, bytes]:
-    latents = encoder(beats)
-    return {
-        "encoder.onnx": export_graph(
-            "encoder", lambda x: (encoder(x),), {"beat": beats}, ["latent"]
-        ),
-        "decoder.onnx": export_graph(
-            "decoder", lambda z: (decoder(z),), {"latent": latents}, ["beat"]
-        ),
-        "decoder_vjp.onnx": export_graph(
+    latents = {"latent": encoder(beats)}
+    decoding = to_onnx(decoder.eval(), latents, "beat")
+    return (
+        _export_plain("encoder", encoder, beats, "latent")
+        | checked("decoder", decoding, lambda z: (decoder(z),), latents)
+        | checked(
             "decoder_vjp",
-            lambda z, cotangent: _with_gradient(decoder, z, cotangent)[1:],
-            {"latent": latents, "cotangent": beats},
-            ["gradient"],
-        ),
-    }
+            with_gradient(decoding, "latent", "cotangent", keep_output=False),
+            lambda z, cotangent: _by_autograd(decoder, z, cotangent)[1:],
+            latents | {"cotangent": beats},
+        )
+    )
 
 
 def export_predictor(name: str, predictor: nn.Module, beats: Tensor) -> dict[str, bytes]:
     """Its scores, and the input gradient of any weighted sum of them."""
-    return {
-        f"{name}.onnx": export_graph(name, lambda x: (predictor(x),), {"beat": beats}, ["scores"]),
-        f"{name}_gradient.onnx": export_graph(
-            f"{name}_gradient",
-            lambda x, weights: _with_gradient(predictor, x, weights),
-            {"beat": beats, "weights": _some_weights(predictor(beats))},
-            ["scores", "gradient"],
-        ),
-    }
+    scoring = to_onnx(predictor.eval(), {"beat": beats}, "scores")
+    return checked(name, scoring, lambda x: (predictor(x),), {"beat": beats}) | checked(
+        f"{name}_gradient",
+        with_gradient(scoring, "beat", "weights"),
+        lambda x, weights: _by_autograd(predictor, x, weights),
+        {"beat": beats, "weights": _some_weights(predictor(beats))},
+    )
+
+
+class _Fused(nn.Module):
+    def __init__(self, features: nn.Module, product: Tensor, rest: nn.Module) -> None:
+        super().__init__()
+        self.features, self.rest = features, rest
+        self.product = nn.Parameter(product.T.contiguous(), requires_grad=False)
+
+    def forward(self, latent: Tensor, context: Tensor) -> Tensor:
+        scores: Tensor = self.rest(torch.addmm(context, self.features(latent), self.product))
+        return scores
 
 
 def export_fused(
@@ -57,35 +64,29 @@ def export_fused(
     weight = first.weight.double() * scale.gain.flatten()
     offset = weight @ (last.bias - scale.mean.flatten()).double() + first.bias
     fold = nn.Sequential(nn.Flatten(), linear_layer(weight, offset))
-    product = (weight @ last.weight.double()).float()
-
-    def fused(latent: Tensor, context: Tensor, weights: Tensor) -> tuple[Tensor, ...]:
-        return _with_gradient(
-            lambda z: rest(torch.addmm(context, features(z), product.T)), latent, weights
-        )
+    fused = _Fused(features, (weight @ last.weight.double()).float(), rest)
 
     latents = encoder(beats)
     residuals = beats - decoder(latents)
-    inputs = {
-        "latent": latents,
-        "context": fold(residuals),
-        "weights": _some_weights(predictor(beats)),
-    }
-    fused_graph = export_graph(f"{name}_fused", fused, inputs, ["scores", "gradient"])
+    inputs = {"latent": latents, "context": fold(residuals)}
 
     def unfused(latent: Tensor, _context: Tensor, weights: Tensor) -> tuple[Tensor, ...]:
-        return _with_gradient(
-            lambda z: predictor(residuals[: len(z)] + decoder(z)), latent, weights
-        )
+        return _by_autograd(lambda z: predictor(residuals[: len(z)] + decoder(z)), latent, weights)
 
-    check_graph(f"{name}_fused", fused_graph, unfused, inputs)
-    context_graph = export_graph(
-        f"{name}_context", lambda x: (fold(x),), {"beat": residuals}, ["context"]
+    return _export_plain(f"{name}_context", fold, residuals, "context") | checked(
+        f"{name}_fused",
+        with_gradient(to_onnx(fused.eval(), inputs, "scores"), "latent", "weights"),
+        unfused,
+        inputs | {"weights": _some_weights(predictor(beats))},
     )
-    return {f"{name}_fused.onnx": fused_graph, f"{name}_context.onnx": context_graph}
 
 
-def _with_gradient(
+def _export_plain(name: str, network: nn.Module, beats: Tensor, output: str) -> dict[str, bytes]:
+    inputs = {"beat": beats}
+    return checked(name, to_onnx(network.eval(), inputs, output), lambda x: (network(x),), inputs)
+
+
+def _by_autograd(
     function: Callable[[Tensor], Tensor], inputs: Tensor, cotangent: Tensor
 ) -> tuple[Tensor, ...]:
     with torch.enable_grad():

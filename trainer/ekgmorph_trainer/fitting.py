@@ -11,6 +11,7 @@ import torch
 from torch import nn
 
 from ekgmorph import __version__
+from ekgmorph.arrays import Floats
 from ekgmorph.errors import DeviceError
 from ekgmorph.files import make_private_folder
 from ekgmorph.model.bundle import Bundle, make_bundle, sha256
@@ -18,22 +19,24 @@ from ekgmorph.model.manifest import (
     FORMAT,
     FORMAT_VERSION,
     Head,
-    LatentSpace,
     Manifest,
     Outcome,
     Scorer,
 )
 from ekgmorph.model.runtime import resolve_device
+from ekgmorph.model.trend import trend_file
+from ekgmorph.morph.engine import reconstruction_error
 from ekgmorph.spec import BeatSpec
 from ekgmorph_trainer.config import Architecture, FitConfig
-from ekgmorph_trainer.examples import Splits
+from ekgmorph_trainer.examples import Examples, Splits
 from ekgmorph_trainer.export import export_autoencoder, export_fused, export_predictor
-from ekgmorph_trainer.loop import Stage
+from ekgmorph_trainer.loop import Stage, apply
+from ekgmorph_trainer.population import describe_latents, fit_trend
 from ekgmorph_trainer.predictor_fit import FittedPredictor, check_labels, fit_predictor
 from ekgmorph_trainer.vae_fit import fit_vae
 
 _CHECKED_BEATS = 64
-_RADIUS_PERCENTILE = 99.5
+_CPU = torch.device("cpu")
 
 
 @dataclass(frozen=True)
@@ -91,13 +94,15 @@ def to_bundle(
     spec: BeatSpec | None = None,
     provenance: dict[str, Any] | None = None,
 ) -> Bundle:
-    beats, _ = next(splits.calibration.in_order(_CHECKED_BEATS, torch.device("cpu")))
+    beats, _ = next(splits.calibration.in_order(_CHECKED_BEATS, _CPU))
     graphs = export_autoencoder(fitted.encoder, fitted.decoder, beats)
     for role, predictor in fitted.predictors.items():
         graphs |= export_predictor(role, predictor.network, beats)
     network = fitted.predictors["predictor"].network
     graphs |= export_fused("predictor", network, fitted.encoder, fitted.decoder, beats)
 
+    sample = splits.train.sampled(config.seed)
+    latents, scores = (apply(own, sample, _CPU) for own in (fitted.encoder, network))
     outcomes = {}
     for index, name in enumerate(config.exported):
         kind, unit = config.outcomes[name].kind, config.outcomes[name].unit
@@ -105,7 +110,9 @@ def to_bundle(
             role: Scorer(Head(role, index), predictor.references[index])
             for role, predictor in fitted.predictors.items()
         }
-        outcomes[name] = Outcome(kind, "probability" if kind == "binary" else unit, **scorers)
+        knots, graphs[trend_file(name)] = fit_trend(latents, scores[:, index])
+        unit = "probability" if kind == "binary" else unit
+        outcomes[name] = Outcome(kind, unit, scorers["predictor"], scorers.get("judge"), knots)
 
     # No paths: a bundle is shared, and they may name people.
     settings = {key: getattr(config, key) for key in ("seed", "outcomes", "predictor", "vae")}
@@ -124,16 +131,12 @@ def to_bundle(
         },
         metrics={},
         files={},
-        latent=_describe_latents(fitted.encoder, splits, config.seed),
+        latent=describe_latents(latents, reconstruction_errors(fitted, splits.calibration)),
     )
     return make_bundle(manifest, graphs)
 
 
-def _describe_latents(encoder: nn.Module, splits: Splits, seed: int) -> LatentSpace:
-    latents = encoder(torch.from_numpy(splits.train.sample(seed))).double().numpy()
-    covariance = np.atleast_2d(np.cov(latents, rowvar=False)).round(8)
-    return LatentSpace(
-        tuple(latents.mean(axis=0).round(8).tolist()),
-        tuple(map(tuple, covariance.tolist())),
-        float(np.percentile(np.linalg.norm(latents, axis=1), _RADIUS_PERCENTILE)),
-    )
+def reconstruction_errors(fitted: Fitted, examples: Examples) -> Floats:
+    batches = (beats for beats, _ in examples.in_order(4096, _CPU))
+    pairs = ((x.numpy(), fitted.decoder(fitted.encoder(x)).numpy()) for x in batches)
+    return np.concatenate([reconstruction_error(*pair) for pair in pairs])

@@ -18,6 +18,7 @@ from ekgmorph_trainer.config import Architecture, FitConfig
 from ekgmorph_trainer.examples import Splits
 from ekgmorph_trainer.loop import Stage, apply, optimise
 from ekgmorph_trainer.predictors import build_predictor, for_inference, linear_layer
+from ekgmorph_trainer.trees import fit_trees
 
 # In standard deviations. Beyond this a numeric error counts linearly, so a typo can't dominate.
 _HUBER_WIDTH = 0.3
@@ -123,10 +124,18 @@ def _fit_to_teachers(
         [o.weight * (_AUXILIARY_IMITATION if o.auxiliary else 1) for o in outcomes]
     )
 
+    trees = [
+        (column, outcome.trees_share, fit_trees(splits.train, column, stage.seed))
+        for column, outcome in enumerate(outcomes)
+        if outcome.trees_share
+    ]
+
     def loss(inputs: Tensor, _labels: Tensor) -> Tensor:
         if network.training and spec and config.predictor.augment:
             inputs = blend(augment(inputs, spec), mixing_shares(inputs, _IMITATION_MIXING))
         taught = torch.stack([teacher(inputs) for teacher in teachers]).mean(dim=0)
+        for column, share, logits in trees:
+            taught[:, column].lerp_(logits(inputs), share)
         return _huber((network(inputs) - taught) / scale).mean(dim=0) @ weights
 
     # Its targets hold no noise to overfit, so it needs less holding back.
@@ -145,7 +154,7 @@ def _untrained(
 ) -> nn.Sequential:
     """It starts out predicting each outcome's base rate, or its standardised mean."""
     torch.manual_seed(stage.seed)
-    sample = torch.from_numpy(splits.train.sample(stage.seed))
+    sample = torch.from_numpy(splits.train.sampled(stage.seed).whole())
     network = build_predictor(architecture, sample, len(config.outcomes), config.predictor)
     binary = torch.tensor([outcome.kind == "binary" for outcome in config.outcomes.values()])
     rates = torch.as_tensor(splits.train.labels, dtype=torch.float32).nanmean(dim=0)

@@ -29,7 +29,7 @@ from ekgmorph_trainer.training import Trained, beat_batches, train
 _OUTCOMES = {
     "age": OutcomeConfig("numeric", unit="years", weight=4),
     "bbb": OutcomeConfig("binary"),
-    "st_elevation": OutcomeConfig("binary", weight=1.5),
+    "st_elevation": OutcomeConfig("binary", weight=1.5, trees_share=0.55),
     "mi": OutcomeConfig("binary"),
 }
 _AUXILIARY = OutcomeConfig("binary", weight=0.3, auxiliary=True)
@@ -57,7 +57,7 @@ def make_config(root: Path, out: Path, work: Path, rows: list[dict[str, object]]
         ),
         outcomes=_OUTCOMES | auxiliary,
         predictor=PredictorConfig(epochs=40, teachers=("conv", "conv", "conv", "mlp")),
-        vae=VaeConfig(latents=112, noise_sd=0.012, beta=3000, epochs=30),
+        vae=VaeConfig(latents=112, noise_sd=0.012, beta=5000, epochs=90),
     )
 
 

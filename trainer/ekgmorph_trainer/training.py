@@ -76,8 +76,10 @@ def train(config: TrainConfig) -> Trained:
     return Trained(bundle, measured_on, figures, cohort, parts)
 
 
-def beat_batches(examples: Examples) -> Iterator[Floats]:
-    return (beats.numpy() for beats, _ in examples.in_order(4096, torch.device("cpu")))
+def beat_batches(examples: Examples) -> Iterator[tuple[Floats, Floats]]:
+    """Beats and their strips."""
+    for beats, _ in examples.in_order(4096, torch.device("cpu")):
+        yield beats.numpy(), np.empty((len(beats), 0), np.float32)
 
 
 def _cut_and_split(cohort: Cohort, config: TrainConfig, work: Path) -> tuple[dict[str, Part], str]:

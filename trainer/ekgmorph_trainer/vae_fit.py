@@ -21,7 +21,7 @@ from ekgmorph_trainer.vae import Vae
 def fit_vae(predictor: nn.Module, splits: Splits, settings: VaeConfig, stage: Stage) -> Vae:
     """`predictor` is frozen and gives raw scores. With beta 0 this is the plain VAE."""
     torch.manual_seed(stage.seed)
-    vae = Vae(torch.from_numpy(splits.train.sample(stage.seed)), settings)
+    vae = Vae(torch.from_numpy(splits.train.sampled(stage.seed).whole()), settings)
 
     def scored(examples: Examples) -> Examples:
         return examples.with_labels(apply(predictor, examples, stage.device))

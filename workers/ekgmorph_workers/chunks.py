@@ -7,15 +7,14 @@ from typing import NamedTuple
 import numpy as np
 
 from ekgmorph.beats.collection import rows_of_sources
-from ekgmorph.beats.rows import BeatRows, Row
+from ekgmorph.beats.rows import BeatRows, Cutting, Row
 from ekgmorph.beats.sources import Source
 from ekgmorph.jobs.records import Chunk
 from ekgmorph.jobs.store import Store, input_key
 from ekgmorph.model.networks import Networks
 from ekgmorph.results.morphs import morph_rows
-from ekgmorph.spec import BeatSpec
 from ekgmorph.v1 import data_pb2
-from ekgmorph.wire.basics import unpack_rows, unpack_tensor
+from ekgmorph.wire.basics import unpack_rows, unpack_strips, unpack_tensor
 from ekgmorph.wire.inputs import unpack_source
 from ekgmorph.wire.results import pack_morphs
 
@@ -33,14 +32,15 @@ class Finished(NamedTuple):
 def morph_chunks(
     chunks: Sequence[Chunk], networks: Networks, store: Store, before_step: Callable[[], None]
 ) -> list[Finished]:
-    plan, spec = chunks[0].order.plan, networks.bundle.spec
+    plan = chunks[0].order.plan
+    cutting = plan.cutting(networks.bundle)
     selections = [
-        plan.select(networks, _beats_of(chunk, spec, store, before_step)) for chunk in chunks
+        plan.select(networks, _beats_of(chunk, cutting, store, before_step)) for chunk in chunks
     ]
     results = [data_pb2.ChunkResult() for _ in chunks]
     counts: list[Counter[str]] = [Counter() for _ in chunks]
     for request, parts in zip(plan.requests, zip(*selections, strict=True), strict=True):
-        merged = morph_rows(networks, BeatRows.join(parts, spec), request, before_step)
+        merged = morph_rows(networks, BeatRows.join(parts, cutting), request, before_step)
         ends = np.cumsum([len(part) for part in parts])
         for part, end, result, counted in zip(parts, ends, results, counts, strict=True):
             own = merged if len(parts) == 1 else merged[end - len(part) : end]
@@ -52,7 +52,7 @@ def morph_chunks(
 
 
 def _beats_of(
-    chunk: Chunk, spec: BeatSpec, store: Store, before_step: Callable[[], None]
+    chunk: Chunk, cutting: Cutting, store: Store, before_step: Callable[[], None]
 ) -> BeatRows:
     positions = range(chunk.first, chunk.first + chunk.count)
     try:
@@ -61,7 +61,7 @@ def _beats_of(
         )
     except KeyError:
         reason = "the input is no longer in the server's store; submit it again"
-        return BeatRows.failed([Row(str(at), at, reason=reason) for at in positions], spec)
+        return BeatRows.failed([Row(str(at), at, reason=reason) for at in positions], cutting)
 
     own = slice(chunk.first - chunk.blob, chunk.first - chunk.blob + chunk.count)
     recordings, rows = inputs.recordings[own], unpack_rows(inputs.beats.rows[own])
@@ -70,13 +70,14 @@ def _beats_of(
             f"this input crashed or broke a worker {MOST_ATTEMPTS} times; see the workers' logs"
         )
         rows = rows or [Row(r.id, at) for r, at in zip(recordings, positions, strict=True)]
-        return BeatRows.failed([row._replace(reason=reason) for row in rows], spec)
+        return BeatRows.failed([row._replace(reason=reason) for row in rows], cutting)
     if rows:
-        return BeatRows(rows, unpack_tensor(inputs.beats.signal)[own])
+        signal = unpack_tensor(inputs.beats.signal)
+        return BeatRows(rows, signal[own], unpack_strips(inputs.beats.strips, len(signal))[own])
 
     def sources() -> Iterator[Source]:
         for recording in recordings:
             before_step()
             yield unpack_source(recording, chunk.order.roots)
 
-    return rows_of_sources(sources(), spec, chunk.order.plan.every_beat, chunk.first)
+    return rows_of_sources(sources(), cutting, chunk.first)

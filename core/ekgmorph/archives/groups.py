@@ -17,7 +17,11 @@ def no_groups(_id: str) -> None:
 
 
 def read_groups(
-    path: Path, id_column: str | None, group_column: str, pseudonym_key: bytes
+    path: Path,
+    id_column: str | None,
+    group_column: str,
+    pseudonym_key: bytes,
+    most: float = MAX_GROUPS,
 ) -> GroupOf:
     """A WFDB record's id may be written without `.hea`, as PhysioNet's own tables do."""
     table = read_table(path, [group_column, *filter(None, [id_column])])
@@ -30,7 +34,7 @@ def read_groups(
         for form in forms:
             if groups.setdefault(pseudonym(pseudonym_key, form), group) != group:
                 raise InputError(f"the table puts {id_!r} in two groups; keep one row for each id")
-    if (count := len(set(groups.values()))) > MAX_GROUPS:
-        raise InputError(f"{group_column!r} has {count:,} values; group by at most {MAX_GROUPS:,}")
+    if (count := len(set(groups.values()))) > most:
+        raise InputError(f"{group_column!r} has {count:,} values; group by at most {most:,}")
     # The recordings of a stacked array, `file#0` and so on, are in their file's group.
     return lambda id_: groups.get(id_) or groups.get(id_.rpartition("#")[0])

@@ -12,7 +12,6 @@ from tqdm import tqdm
 from ekgmorph.archives.archive import Archive
 from ekgmorph.archives.cutting import cut_in_batches
 from ekgmorph.archives.groups import GroupOf, no_groups
-from ekgmorph.beats.rows import BeatRows
 from ekgmorph.errors import JobStateError, NotFoundError, UnavailableError
 from ekgmorph.model.networks import Networks
 from ekgmorph.results.morphs import Origin, morph_rows
@@ -37,15 +36,13 @@ def run_here(
         # The batch to go on with, and how many of its rows are already written.
         skip, done = map(int, (writer.cursor(plan.outcomes[0]) or "0:0").split(":"))
         processes = networks.blocks.threads if networks.device == "cpu" else None
-        batches = cut_in_batches(
-            archive, bundle.spec, every_beat=plan.every_beat, skip=skip, processes=processes
-        )
+        batches = cut_in_batches(archive, plan.cutting(bundle), skip=skip, processes=processes)
         with _progress(inputs, skip) as bar, contextlib.closing(batches):
             for batch in batches:
                 first, last = batch.rows[0].input, batch.rows[-1].input
                 for start in range(done, len(batch), _ROWS_AT_ONCE):
                     stop = start + _ROWS_AT_ONCE
-                    part = BeatRows(batch.rows[start:stop], batch.signal[start:stop])
+                    part = batch[start:stop]
                     chosen = zip(plan.select(networks, part), plan.requests, strict=True)
                     morphs = [morph_rows(networks, beats, request) for beats, request in chosen]
                     writer.append(
@@ -68,7 +65,7 @@ def run_on_server(
     check_free(out)
     listing = archive.patterns if client.can_list(archive) else _survey(archive)[1]
     run = _digest(client.address, model, options, archive.options, listing, archive.pseudonym_key)
-    with writing(out, run, list(dict.fromkeys(options.outcomes))) as writer:
+    with writing(out, run, options.outcomes) as writer:
         if not writer.job:
             try:
                 writer.job = client.submit_options(archive, options, model, writer.request_id).id

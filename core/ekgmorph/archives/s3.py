@@ -69,9 +69,12 @@ def delete(url: str) -> None:
 
 
 def walk(url: str) -> Iterator[str]:
-    """The URL of each object below a prefix, in order of key."""
+    """The URL of each object below a prefix, in the order that a folder on disk would have."""
     with _opened(url.rstrip("/")) as (bucket, prefix):
         root = url.rstrip("/").removesuffix(prefix).rstrip("/")
-        for page in bucket.list(prefix or None, chunk_size=1000):
-            for item in page:
-                yield f"{root}/{item['path']}"
+        keys = [
+            item["path"] for page in bucket.list(prefix or None, chunk_size=1000) for item in page
+        ]
+    # Not every server lists in order, and a resumed run counts on it.
+    keys.sort(key=lambda key: key.replace("/", "\0"))
+    return (f"{root}/{key}" for key in keys)

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ekgmorph.arrays import Floats
-from ekgmorph.beats.rows import BeatRows, Row, as_float_array, rows_of_array
+from ekgmorph.beats.rows import BeatRows, Cutting, Row, as_float_array, rows_of_array
 from ekgmorph.beats.sources import Source, SourceLike, as_sources, is_source
 from ekgmorph.errors import InputError, RecordingError
 from ekgmorph.recordings.recording import Recording
@@ -30,6 +30,7 @@ class Beats:
     times_s: Sequence[Floats] = field(repr=False)
     sources: Sequence[Source] = field(repr=False)
     errors: dict[str, str] = field(repr=False)
+    strips: Floats = field(repr=False)
 
     @property
     def ids(self) -> list[str]:
@@ -54,6 +55,7 @@ class Beats:
         return replace(
             self,
             signal=self.signal[chosen],
+            strips=self.strips[chosen],
             rows=[self.rows[index] for index in chosen],
             times_s=[self.times_s[index] for index in chosen],
             sources=[self.sources[index] for index in chosen],
@@ -63,26 +65,22 @@ class Beats:
 BeatsLike = Beats | ArrayLike | SourceLike | Iterable[SourceLike]
 
 
-def collect_beats(sources: Iterable[Source], spec: BeatSpec, every_beat: bool) -> Beats:
+def collect_beats(sources: Iterable[Source], cutting: Cutting) -> Beats:
     parts, times_s, owners, errors = [], [], [], {}
-    for source, part, times in _cut_each(sources, spec, every_beat, first_input=0):
+    for source, part, times in _cut_each(sources, cutting, first_input=0):
         if part.rows[0].reason:
             errors[part.rows[0].id] = part.rows[0].reason
         else:
             parts.append(part)
             times_s += times
             owners += [source] * len(part)
-    joined = BeatRows.join(parts, spec)
-    return Beats(spec, joined.signal, joined.rows, times_s, owners, errors)
+    joined = BeatRows.join(parts, cutting)
+    return Beats(cutting.spec, joined.signal, joined.rows, times_s, owners, errors, joined.strips)
 
 
-def rows_of_sources(
-    sources: Iterable[Source], spec: BeatSpec, every_beat: bool = False, first_input: int = 0
-) -> BeatRows:
+def rows_of_sources(sources: Iterable[Source], cutting: Cutting, first_input: int = 0) -> BeatRows:
     """At least one row for each source, in order."""
-    return BeatRows.join(
-        [part for _, part, _ in _cut_each(sources, spec, every_beat, first_input)], spec
-    )
+    return BeatRows.join([part for _, part, _ in _cut_each(sources, cutting, first_input)], cutting)
 
 
 def sort_input(beats: BeatsLike) -> Beats | Floats | Iterator[Source]:
@@ -100,14 +98,14 @@ def sort_input(beats: BeatsLike) -> Beats | Floats | Iterator[Source]:
     return as_float_array(beats)
 
 
-def as_rows(beats: BeatsLike, spec: BeatSpec) -> BeatRows:
+def as_rows(beats: BeatsLike, cutting: Cutting) -> BeatRows:
     given = sort_input(beats)
     if isinstance(given, Beats):
-        check_spec(given.spec, spec)
-        return rows_of_array(given.signal, spec, given.rows)
+        check_spec(given.spec, cutting.spec)
+        return rows_of_array(given.signal, cutting, given.rows, given.strips)
     if isinstance(given, np.ndarray):
-        return rows_of_array(given, spec)
-    return rows_of_sources(given, spec)
+        return rows_of_array(given, cutting)
+    return rows_of_sources(given, cutting)
 
 
 def check_spec(cut_as: BeatSpec, spec: BeatSpec) -> None:
@@ -130,29 +128,32 @@ def _recordings(source: Source) -> list[Recording]:
 
 
 def _cut_each(
-    sources: Iterable[Source], spec: BeatSpec, every_beat: bool, first_input: int
+    sources: Iterable[Source], cutting: Cutting, first_input: int
 ) -> Iterator[tuple[Source, BeatRows, list[Floats]]]:
     for position, source in enumerate(sources, first_input):
-        # SciPy takes a second to import, and ready-cut beats don't need it.
-        from ekgmorph.beats.cutting import cut_beats
-
         try:
             recordings = _recordings(source)
         except RecordingError as error:
-            yield source, BeatRows.failed([Row(source.id, position, reason=str(error))], spec), []
+            failed = Row(source.id, position, reason=str(error))
+            yield source, BeatRows.failed([failed], cutting), []
             continue
         for recording in recordings:
-            try:
-                cut = cut_beats(recording, spec, every_beat=every_beat)
-            except RecordingError as error:
-                yield (
-                    source,
-                    BeatRows.failed([Row(recording.id, position, reason=str(error))], spec),
-                    [],
-                )
-                continue
-            rows = [
-                Row(recording.id, position, number if every_beat else None, flags)
-                for number, flags in enumerate(cut.flags)
-            ]
-            yield source, BeatRows(rows, cut.signal), cut.times_s
+            yield source, *_cut_one(recording, cutting, position)
+
+
+def _cut_one(
+    recording: Recording, cutting: Cutting, position: int
+) -> tuple[BeatRows, list[Floats]]:
+    # SciPy takes a second to import, and ready-cut beats don't need it.
+    from ekgmorph.beats.cutting import cut_beats, cut_strips
+
+    try:
+        cut = cut_beats(recording, cutting.spec, every_beat=cutting.every_beat)
+        strips = cut_strips(recording, cut, cutting.strips)
+    except RecordingError as error:
+        return BeatRows.failed([Row(recording.id, position, reason=str(error))], cutting), []
+    rows = [
+        Row(recording.id, position, number if cutting.every_beat else None, flags)
+        for number, flags in enumerate(cut.flags)
+    ]
+    return BeatRows(rows, cut.signal, strips), cut.times_s

@@ -9,6 +9,7 @@ import numpy as np
 from ekgmorph.arrays import Floats, Ints
 from ekgmorph.beats.quality import POSSIBLE_MV, amplitude_flags
 from ekgmorph.errors import InputError
+from ekgmorph.model.strips import NO_STRIPS, StripSpecs, strip_width
 from ekgmorph.spec import BeatSpec
 
 
@@ -20,31 +21,46 @@ class Row(NamedTuple):
     reason: str = ""  # why it failed
 
 
+class Cutting(NamedTuple):
+    """What to make of each recording."""
+
+    spec: BeatSpec
+    every_beat: bool = False
+    strips: StripSpecs = NO_STRIPS
+
+
 @dataclass(frozen=True, eq=False)
 class BeatRows:
-    """`signal` is `[n, leads, samples]`, and NaN in a row that has a reason."""
+    """`signal` is `[n, leads, samples]`, and NaN in a row that has a reason.
+
+    `strips` is `[n, values]`, and has no values unless a predictor takes a whole strip.
+    """
 
     rows: Sequence[Row] = field(repr=False)
     signal: Floats = field(repr=False)
+    strips: Floats = field(repr=False)
 
     def __len__(self) -> int:
         return len(self.rows)
 
-    def take(self, positions: Ints) -> "BeatRows":
+    def __getitem__(self, key: slice | Ints) -> "BeatRows":
+        rows = self.rows[key] if isinstance(key, slice) else [self.rows[i] for i in key.tolist()]
+        return BeatRows(rows, self.signal[key], self.strips[key])
+
+    @staticmethod
+    def join(parts: Sequence["BeatRows"], cutting: Cutting) -> "BeatRows":
+        if len(parts) <= 1:
+            return parts[0] if parts else BeatRows.failed([], cutting)
         return BeatRows(
-            [self.rows[position] for position in positions.tolist()], self.signal[positions]
+            [row for part in parts for row in part.rows],
+            np.concatenate([part.signal for part in parts]),
+            np.concatenate([part.strips for part in parts]),
         )
 
     @staticmethod
-    def join(parts: Sequence["BeatRows"], spec: BeatSpec) -> "BeatRows":
-        if len(parts) == 1:
-            return parts[0]
-        signals = [np.empty((0, *spec.shape), np.float32), *(part.signal for part in parts)]
-        return BeatRows([row for part in parts for row in part.rows], np.concatenate(signals))
-
-    @staticmethod
-    def failed(rows: Sequence[Row], spec: BeatSpec) -> "BeatRows":
-        return BeatRows(rows, np.full((len(rows), *spec.shape), np.nan, np.float32))
+    def failed(rows: Sequence[Row], cutting: Cutting) -> "BeatRows":
+        shapes = cutting.spec.shape, (strip_width(cutting.strips),)
+        return BeatRows(rows, *(np.full((len(rows), *s), np.nan, np.float32) for s in shapes))
 
 
 def as_float_array(beats: object) -> Floats:
@@ -83,10 +99,17 @@ def check_values(signal: Floats, first_input: int) -> None:
 
 
 def rows_of_array(
-    beats: object, spec: BeatSpec, rows: Sequence[Row] | None = None, first_input: int = 0
+    beats: object,
+    cutting: Cutting,
+    rows: Sequence[Row] | None = None,
+    strips: Floats | None = None,
+    first_input: int = 0,
 ) -> BeatRows:
     """Check ready-cut beats and flag the doubtful ones. Their ids default to their positions."""
+    spec = cutting.spec
     signal = _as_batch(as_float_array(beats), spec)
+    if strips is None or strips.shape != (len(signal), strip_width(cutting.strips)):
+        strips = np.empty((len(signal), 0), np.float32)
     if rows and len(rows) != len(signal):
         raise InputError(f"there are {len(rows)} rows for {len(signal)} beats; give one for each")
     check_values(signal, first_input)
@@ -98,4 +121,5 @@ def rows_of_array(
             for position, (row, flags) in enumerate(flagged, first_input)
         ],
         signal,
+        strips,
     )

@@ -20,7 +20,8 @@ from ekgmorph.client.client import Client, connect
 from ekgmorph.jobs.local_stack import find_redis, local_stack
 from ekgmorph.jobs.settings import Settings, variable
 from ekgmorph.recordings.reading import read
-from ekgmorph.report.plots import plot_overview
+from ekgmorph.report.page import write_report
+from ekgmorph.report.plots import plot_morph
 from ekgmorph.results.plan import Options
 from ekgmorph.results.writing import check_free, writing
 
@@ -33,7 +34,7 @@ def demo(arguments: Namespace) -> None:
     out = arguments.out or next(name for name in names if not name.exists())
     check_free(out)
     model = load_model(arguments.model, "cpu")
-    outcome = "bbb" if "bbb" in model.outcomes else next(iter(model.outcomes))
+    outcome = "bbb" if "bbb" in model.outcomes else next(iter(model.networks.scorable(None)))
     beats = _real_and_synthetic(model)
 
     with _somewhere_to_morph(model, arguments.model) as morpher:
@@ -49,16 +50,14 @@ def demo(arguments: Namespace) -> None:
             [morphs.origin],
             morphs.decoder,
             len(beats),
-            Options((outcome,)),
+            Options((outcome,), morphs.origin.request),
             lambda id_: "real" if id_ == _REAL_ID else "synthetic",
         )
-    cohort = morphs[1:].summary
-    titles = (f"A real EKG, morphed to high {outcome}", f"{cohort.count} synthetic beats")
-    plot_overview(morphs, 0, cohort, titles).savefig(out / "morph.png", dpi=110)
+    plot_morph(morphs).savefig(out / "morph.png", dpi=110)
     first, last = morphs.scores[0, [0, -1]]
     print(f"the real EKG's {outcome} went from {first:.3g} to {last:.3g} ({morphs.origin.unit})")
     describe_results(out)
-    print(f"the picture is {out / 'morph.png'}")
+    print(f"open {write_report(out, model=model)} in a browser")
 
 
 def _real_and_synthetic(model: Model) -> Beats:
@@ -68,7 +67,7 @@ def _real_and_synthetic(model: Model) -> Beats:
         Row(f"synthetic-{n:03}", n, flags=("synthetic",)) for n in range(1, _SYNTHETIC_BEATS + 1)
     ]
     signal = np.concatenate([real.signal, model.sample(_SYNTHETIC_BEATS)])
-    return replace(real, signal=signal, rows=[*real.rows, *rows])
+    return replace(real, signal=signal, rows=[*real.rows, *rows], strips=signal[:, 0, :0])
 
 
 @contextlib.contextmanager

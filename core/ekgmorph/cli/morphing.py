@@ -4,34 +4,23 @@ import sys
 from argparse import Namespace
 from pathlib import Path
 
-import msgspec
-
 from ekgmorph.archives.groups import GroupOf, no_groups, read_groups
 from ekgmorph.archives.runs import run_here, run_on_server
 from ekgmorph.cli.inputs import archive_from
 from ekgmorph.errors import InputError, RecordingError
 from ekgmorph.model.bundle import read_bundle
 from ekgmorph.model.networks import load_networks
+from ekgmorph.morph.request import listed_names, normal_course
 from ekgmorph.results.opening import first_failures, read_manifest
 from ekgmorph.results.plan import Options
 
 
 def morph(arguments: Namespace) -> None:
     archive = archive_from(arguments)
-    outcomes = tuple(name.strip() for names in arguments.outcome for name in names.split(","))
-    options = Options(
-        outcomes,
-        arguments.to,
-        arguments.by,
-        every_beat=arguments.every_beat,
-        cohort=arguments.cohort,
-    )
-    chosen = {
-        name: value
-        for name in ("frames", "direction")
-        if (value := getattr(arguments, name)) is not None
-    }
-    options = msgspec.structs.replace(options, **chosen)
+    steering = ("to", "by", "frames", "direction", "hold", "keep_leads", "keep_ms")
+    course = normal_course(**{x: v for x in steering if (v := getattr(arguments, x)) is not None})
+    outcomes = listed_names(arguments.outcome)
+    options = Options(outcomes, course, arguments.every_beat, arguments.cohort)
     group_of = groups_from(arguments, arguments.table or arguments.list, archive.pseudonym_key)
 
     if arguments.server:

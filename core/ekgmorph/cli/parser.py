@@ -43,6 +43,7 @@ def build_parser() -> argparse.ArgumentParser:
     demo.add_argument("--model", metavar="PATH", help="a bundle; default: the shipped model")
 
     _add_morph(commands)
+    _add_explaining(commands)
     predict = _command(
         commands, "predict", "scoring:predict", "print each recording's scores as CSV"
     )
@@ -69,6 +70,12 @@ def build_parser() -> argparse.ArgumentParser:
     evaluate.add_argument(
         "--split", metavar="NAME", help="only the rows with this in the column `split`"
     )
+    evaluate.add_argument(
+        "--direction",
+        choices=["population", "gradient", "riemannian"],
+        help="morph in this one only, with no controls",
+    )
+    evaluate.add_argument("--no-morphs", action="store_true", help="accuracy only")
     _read_flags(evaluate)
     _engine_flags(evaluate, may_be_remote=False)
 
@@ -138,10 +145,51 @@ def _add_morph(commands: Any) -> None:
         help="only beats that score between these reference percentiles",
     )
     morph.add_argument("--frames", type=int, metavar="N", help="default: 17")
-    morph.add_argument("--direction", help="population (the default) or gradient")
+    morph.add_argument("--direction", help="population (the default), gradient or riemannian")
+    morph.add_argument("--hold", action="append", metavar="NAME", help="outcomes to keep fixed")
+    morph.add_argument("--keep-leads", metavar="V1,V2", help="leads to leave unchanged")
+    morph.add_argument(
+        "--keep-ms",
+        metavar="START:END",
+        help="times to leave unchanged, from the middle of the QRS: --keep-ms=-60:60",
+    )
     morph.add_argument("--every-beat", action="store_true", help="rather than the median beat")
     _group_flags(morph)
     _engine_flags(morph, may_be_remote=True)
+
+
+def _add_explaining(commands: Any) -> None:
+    report = _command(commands, "report", "explaining:report", "write a result folder's HTML page")
+    explain = _command(
+        commands, "explain", "explaining:explain", "print each morph's evidence as CSV"
+    )
+    export = _command(
+        commands, "export", "exporting:export", "lay morphs onto their recordings, as new files"
+    )
+    for parser in (report, explain, export):
+        parser.add_argument("results", type=Path, metavar="RESULTS", help="a result folder")
+        parser.add_argument("--outcome", metavar="NAME", help="if the folder has several")
+        _engine_flags(parser, may_be_remote=True)
+    for parser in (report, explain):
+        parser.add_argument(
+            "--patients",
+            type=Path,
+            metavar="FILE",
+            help="a table with the columns patient, and id or recording, for intervals by patient",
+        )
+        parser.add_argument(
+            "--pseudonym-key", type=Path, metavar="FILE", help="if the run was given one"
+        )
+    report.add_argument("--out", type=Path, metavar="FILE", help="default: RESULTS/report.html")
+    report.add_argument(
+        "--id", action="append", default=[], help="a morph to show; may be repeated"
+    )
+    explain.add_argument("--group", help="only this group's morphs")
+    explain.add_argument("--summary", action="store_true", help="the cohort's means and intervals")
+    _input_flags(export)
+    export.add_argument("--out", type=Path, required=True, metavar="DIR")
+    export.add_argument("--format", choices=["wfdb", "csv"], default="wfdb")
+    export.add_argument("--frame", type=int, default=-1, metavar="N", help="default: the last")
 
 
 def _add_jobs(commands: Any) -> None:

@@ -5,14 +5,18 @@ import sys
 from argparse import Namespace
 from collections.abc import Iterable, Sequence
 
+from tqdm import tqdm
+
 from ekgmorph.archives.cutting import cut_in_batches
 from ekgmorph.arrays import Floats
-from ekgmorph.beats.rows import Row
+from ekgmorph.beats.rows import Cutting, Row
 from ekgmorph.beats.sources import ReadOptions
 from ekgmorph.cli.inputs import archive_from
 from ekgmorph.errors import RecordingError
 from ekgmorph.model.bundle import read_bundle
 from ekgmorph.model.networks import Networks, load_networks
+from ekgmorph.morph.request import DIRECTIONS
+from ekgmorph.tables.writing import as_cell, as_spreadsheet_text, markdown_table
 
 
 def predict(arguments: Namespace) -> None:
@@ -24,32 +28,35 @@ def predict(arguments: Namespace) -> None:
             _print_scores(client.predict_rows(archive, model=arguments.model or ""))
     else:
         networks = _networks(arguments)
-        batches = cut_in_batches(archive, networks.bundle.spec, processes=arguments.threads)
-        _print_scores((batch.rows, networks.predict(batch.signal)) for batch in batches)
+        cutting = Cutting(networks.bundle.spec, strips=networks.manifest.strips)
+        batches = cut_in_batches(archive, cutting, processes=arguments.threads)
+        _print_scores((b.rows, networks.predict(b.signal, b.strips)) for b in batches)
 
 
 def evaluate(arguments: Namespace) -> None:
-    from ekgmorph.evaluation.figures import figures_table
-    from ekgmorph.evaluation.labelled import evaluate_table
+    from ekgmorph.evaluation.figures import figures_table, standard_figures, take_readings
+    from ekgmorph.evaluation.labelled import MOST_RECORDINGS, read_labelled
+    from ekgmorph.evaluation.morphing import Trial, verdict_rows
 
+    networks = _networks(arguments)
     options = ReadOptions(arguments.rate, arguments.unit, arguments.leads)
     root = arguments.recordings or arguments.labels.parent
-    figures, failed = evaluate_table(
-        _networks(arguments), arguments.labels, root, options, arguments.split
-    )
-    print(figures_table(figures))
-    if failed:
-        print(
-            f"\n{len(failed):,} recordings gave no beat, such as "
-            f"{failed[0].id!r}: {failed[0].reason}"
-        )
-
-
-def as_spreadsheet_text(text: str) -> str:
-    """A leading apostrophe stops a spreadsheet from running the cell as a formula."""
-    return (
-        f"'{text}" if text.lstrip(" ").startswith(("=", "+", "-", "@", "\t", "\r", "\n")) else text
-    )
+    data = read_labelled(networks.bundle, arguments.labels, root, options, arguments.split)
+    if data.listed > MOST_RECORDINGS:
+        print(f"On a seeded sample of {MOST_RECORDINGS:,} of the {data.listed:,} recordings.\n")
+    blocks = (data.beats[first : first + 512] for first in range(0, len(data.beats), 512))
+    readings = take_readings(networks, ((block.signal, block.strips) for block in blocks))
+    figures = standard_figures(networks, readings, data.labels, data.patients)
+    print(figures_table(figures), flush=True)
+    if data.failed:
+        id_, reason = data.failed[0].id, data.failed[0].reason
+        print(f"\n{len(data.failed):,} recordings gave no beat, such as {id_!r}: {reason}")
+    if not arguments.no_morphs:
+        trial = Trial(networks, data.beats, data.labels, data.patients)
+        directions = [arguments.direction] if arguments.direction else DIRECTIONS
+        verdicts = trial.verdicts(directions, with_controls=not arguments.direction)
+        shown = tqdm(verdicts, desc="morphing", unit=" rows", delay=1, leave=False)
+        print(f"\n{markdown_table(verdict_rows(list(shown)))}")
 
 
 def _networks(arguments: Namespace) -> Networks:
@@ -63,7 +70,7 @@ def _print_scores(batches: Iterable[tuple[Sequence[Row], dict[str, Floats]]]) ->
         if not index:
             table.writerow(["id", *scores, "flags", "reason"])
         for row, values in zip(rows, zip(*scores.values(), strict=True), strict=True):
-            numbers = ["" if row.reason else f"{value:.6g}" for value in values]
+            numbers = map(as_cell, values)
             flags, reason = " ".join(row.flags), row.reason
             table.writerow(
                 [as_spreadsheet_text(row.id), *numbers, flags, as_spreadsheet_text(reason)]

@@ -4,8 +4,8 @@ import time
 import uuid
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import cached_property
-from typing import NamedTuple, Self
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 import grpc
 import numpy as np
@@ -21,16 +21,21 @@ from ekgmorph.beats.sources import names_many
 from ekgmorph.client.connection import Connection
 from ekgmorph.client.job import Job, JobStatus
 from ekgmorph.client.uploads import Upload
-from ekgmorph.morph.directions import DEFAULT_DIRECTION
-from ekgmorph.morph.request import DEFAULT_FRAMES, normal_target
+from ekgmorph.evidence.evidence import Evidence
+from ekgmorph.morph.request import DEFAULT_DIRECTION, DEFAULT_FRAMES, listed_names, normal_course
+from ekgmorph.recordings.recording import Recording
 from ekgmorph.results.morphs import Morphs, join_morphs
 from ekgmorph.results.plan import Options
 from ekgmorph.spec import BeatSpec
 from ekgmorph.v1 import data_pb2, service_pb2
 from ekgmorph.wire.basics import MAX_PATTERNS, unpack_rows, unpack_spec, unpack_tensor
+from ekgmorph.wire.evidence import unpack_evidence
 from ekgmorph.wire.inputs import pack_read_options
 from ekgmorph.wire.options import pack_options
-from ekgmorph.wire.results import unpack_morphs
+from ekgmorph.wire.results import explained_at_once, pack_morphs, unpack_morphs
+
+if TYPE_CHECKING:
+    from ekgmorph.results.synthetic import SyntheticRecording
 
 DEFAULT_ADDRESS = "127.0.0.1:50051"
 
@@ -60,9 +65,7 @@ class Client:
         self._connection.channel.close()
 
     def models(self) -> list[ServedModel]:
-        listed = self._connection.call(
-            lambda _: self._service.ListModels(service_pb2.ListModelsRequest())
-        )
+        listed = self._connection.ask(self._service.ListModels, service_pb2.ListModelsRequest())
         return [
             ServedModel(m.name, m.digest, unpack_spec(m.spec), {o.name: o.unit for o in m.outcomes})
             for m in listed.models
@@ -82,7 +85,7 @@ class Client:
         """Batches of rows and their scores, which are NaN where a row has a reason."""
         for _, inputs in self._messages(Upload(beats)):
             request = service_pb2.PredictRequest(model=model, inputs=inputs)
-            answer = self._connection.call(lambda _, sent=request: self._service.Predict(sent))  # type: ignore[misc]
+            answer = self._connection.ask(self._service.Predict, request)
             model = answer.model_digest
             scores = unpack_tensor(answer.scores).T
             yield unpack_rows(answer.rows), dict(zip(answer.outcomes, scores, strict=True))
@@ -96,15 +99,16 @@ class Client:
         by: float | None = None,
         frames: int = DEFAULT_FRAMES,
         direction: str = DEFAULT_DIRECTION,
+        hold: str | Sequence[str] = (),
+        keep_leads: str | Sequence[str] = (),
+        keep_ms: tuple[float, float] | None = None,
         every_beat: bool = False,
         model: str = "",
         timeout: float | None = None,
     ) -> Morphs:
         """As `Model.morph`, on the server's workers. The server keeps nothing afterwards."""
-        to = None if to is None else normal_target(to)
-        options = Options(
-            (outcome,), to, None if by is None else float(by), frames, direction, every_beat
-        )
+        course = normal_course(to, by, frames, direction, hold, keep_leads, keep_ms)
+        options = Options((outcome,), course, every_beat)
         deadline = None if timeout is None else time.monotonic() + timeout
         parts = []
         for first, inputs in self._messages(Upload(beats)):
@@ -120,6 +124,26 @@ class Client:
                 parts.append(replace(morphs, rows=rows))
         return join_morphs(parts)
 
+    def explain(self, morphs: Morphs) -> Evidence:
+        """As `Model.explain`, with the server's copy of the model that made the morphs."""
+        origin, step = morphs.origin, explained_at_once(morphs)
+        options = pack_options(Options((morphs.outcome,), origin.request), origin.model_digest)
+        answers = []
+        for first in range(0, max(1, len(morphs)), step):
+            request = service_pb2.ExplainRequest(options=options)
+            pack_morphs(morphs[first : first + step], request.morphs)
+            answers.append(self._connection.ask(self._service.Explain, request))
+        return unpack_evidence(answers, morphs)
+
+    def overlay(
+        self, morphs: Morphs, index: int, recording: Recording, *, frame: int = -1
+    ) -> "SyntheticRecording":
+        """As `Model.overlay`. Only the scoring of the new strip happens on the server."""
+        from ekgmorph.results.synthetic import overlay_morph
+
+        predict = partial(self.predict, model=morphs.origin.model_digest)
+        return overlay_morph(morphs, index, recording, frame, predict)
+
     def submit(
         self,
         beats: BeatsLike,
@@ -129,6 +153,9 @@ class Client:
         by: float | None = None,
         frames: int = DEFAULT_FRAMES,
         direction: str = DEFAULT_DIRECTION,
+        hold: str | Sequence[str] = (),
+        keep_leads: str | Sequence[str] = (),
+        keep_ms: tuple[float, float] | None = None,
         every_beat: bool = False,
         cohort: str = "",
         model: str = "",
@@ -138,8 +165,8 @@ class Client:
 
         `cohort`, such as "p10:p20", leaves out beats that score outside those percentiles.
         """
-        outcomes = (outcome,) if isinstance(outcome, str) else tuple(outcome)
-        options = Options(outcomes, to, by, frames, direction, every_beat, cohort)
+        course = normal_course(to, by, frames, direction, hold, keep_leads, keep_ms)
+        options = Options(listed_names(outcome), course, every_beat, cohort)
         return self.submit_options(beats, options, model, request_id or uuid.uuid4().hex)
 
     def submit_options(
@@ -185,9 +212,7 @@ class Client:
         """Every submitted job, newest first."""
         request = operations_pb2.ListOperationsRequest(page_size=200)
         while True:
-            page = self._connection.call(
-                lambda _: self._connection.operations.ListOperations(request)
-            )
+            page = self._connection.ask(self._connection.operations.ListOperations, request)
             yield from map(JobStatus.of, page.operations)
             if not page.next_page_token:
                 return
@@ -196,9 +221,7 @@ class Client:
     @cached_property
     def archive_roots(self) -> tuple[str, ...]:
         """Where the server's workers read files for themselves. Other files are uploaded."""
-        server = self._connection.call(
-            lambda _: self._service.GetServer(service_pb2.GetServerRequest())
-        )
+        server = self._connection.ask(self._service.GetServer, service_pb2.GetServerRequest())
         return tuple(server.archive_roots)
 
     def can_list(self, archive: Archive) -> bool:

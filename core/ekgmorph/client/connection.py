@@ -11,7 +11,6 @@ from google.longrunning import operations_pb2_grpc
 
 from ekgmorph import errors
 from ekgmorph.model.runtime import Graph
-from ekgmorph.morph.request import MorphRequest
 from ekgmorph.results.morphs import Origin
 from ekgmorph.results.plan import Options
 from ekgmorph.v1 import service_pb2, service_pb2_grpc
@@ -58,7 +57,7 @@ class RemoteModel(NamedTuple):
     def origin(self, outcome: str, options: Options) -> Origin:
         described = self.description
         unit = next(known.unit for known in described.outcomes if known.name == outcome)
-        request = MorphRequest(outcome, options.to, options.by, options.frames, options.direction)
+        request = options.course.request(outcome)
         return Origin(described.name, described.digest, unpack_spec(described.spec), request, unit)
 
 
@@ -71,6 +70,12 @@ class Connection:
         self.model = functools.cache(self._fetch_model)
         self._retry_s = retry_s
         self._has_answered = False
+
+    def ask(
+        self, method: Callable[..., Answer], request: object, timeout: float | None = None
+    ) -> Answer:
+        """One request and its one answer."""
+        return self.call(lambda left: method(request, timeout=left), timeout)
 
     def call(
         self, attempt: Callable[[float | None], Answer], timeout: float | None = None
@@ -120,6 +125,6 @@ class Connection:
 
     def _fetch_model(self, digest: str) -> RemoteModel:
         request = service_pb2.GetModelRequest(model=digest)
-        description = self.call(lambda _: self.service.GetModel(request))
+        description = self.ask(self.service.GetModel, request)
         pieces = self.call(lambda _: list(self.service.StreamDecoder(request)))
         return RemoteModel(description, Graph(b"".join(piece.content for piece in pieces)))

@@ -60,7 +60,7 @@ class Job:
     def status(self, timeout: float | None = None) -> JobStatus:
         request = operations_pb2.GetOperationRequest(name=self._name)
         get = self._connection.operations.GetOperation
-        return JobStatus.of(self._connection.call(lambda left: get(request, timeout=left), timeout))
+        return JobStatus.of(self._connection.ask(get, request, timeout))
 
     def watch(self, timeout: float | None = None) -> Iterator[JobStatus]:
         """The status now and after each change, until the job ends."""
@@ -122,14 +122,12 @@ class Job:
             name=self._name, outcome=outcome, components=components
         )
         get = self._connection.service.GetSummary
-        return unpack_summary(
-            self._connection.call(lambda left: get(request, timeout=left), timeout)
-        )
+        return unpack_summary(self._connection.ask(get, request, timeout))
 
     def cancel(self) -> None:
         """Stop the job's unfinished work. A job that has ended is left as it is."""
         request = operations_pb2.CancelOperationRequest(name=self._name)
-        self._connection.call(lambda _: self._connection.operations.CancelOperation(request))
+        self._connection.ask(self._connection.operations.CancelOperation, request)
 
     def delete(self) -> None:
         """Remove the job, its inputs and its results from the server."""
@@ -137,4 +135,4 @@ class Job:
         request = operations_pb2.DeleteOperationRequest(name=self._name)
         # It was there a moment ago, so if it is gone, a try whose answer was lost has done it.
         with contextlib.suppress(NotFoundError):
-            self._connection.call(lambda _: self._connection.operations.DeleteOperation(request))
+            self._connection.ask(self._connection.operations.DeleteOperation, request)

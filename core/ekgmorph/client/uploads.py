@@ -42,11 +42,13 @@ def _beat_messages(signal: Floats, beats: Beats | None) -> Iterator[tuple[int, d
         yield 0, pack_beats(signal[:MAX_CALL_INPUTS])  # the server knows the shape to ask for
         return
     check_values(signal, 0)  # here, so that the message gives the position in the whole array
-    step = max(1, min(MAX_CALL_INPUTS, 2 * USUAL_MESSAGE_BYTES // signal[0].nbytes))
+    row_bytes = signal[0].nbytes + (0 if beats is None else beats.strips[0].nbytes)
+    step = max(1, min(MAX_CALL_INPUTS, 2 * USUAL_MESSAGE_BYTES // row_bytes))
     for first in range(0, len(signal), step):
-        part = signal[first : first + step]
+        here = slice(first, first + step)
+        part = signal[here]
         if beats is not None:
-            yield first, pack_beats(part, beats.rows[first : first + step], beats.spec)
+            yield first, pack_beats(part, beats.rows[here], beats.spec, beats.strips[here])
         else:
             yield first, pack_beats(part, [Row(str(first + i), 0) for i in range(len(part))])
 

@@ -10,6 +10,8 @@ from ekgmorph.arrays import Floats, Ints
 from ekgmorph.evaluation import metrics
 from ekgmorph.model.manifest import Kind
 from ekgmorph.model.networks import Networks
+from ekgmorph.morph.probes import scores_after
+from ekgmorph.tables.writing import markdown_table
 
 
 class Figure(NamedTuple):
@@ -30,15 +32,16 @@ class Readings:
     error_uv: Floats
 
 
-def take_readings(networks: Networks, batches: Iterable[Floats]) -> Readings:
+def take_readings(networks: Networks, batches: Iterable[tuple[Floats, Floats]]) -> Readings:
+    """Each batch is beats and their strips."""
     outcomes = networks.manifest.outcomes
     heads = [outcome.predictor.head for outcome in outcomes.values()]
     judges = {name: outcome.judge.head for name, outcome in outcomes.items() if outcome.judge}
     scores, rescored, errors = [], [], []
-    for beats in batches:
+    for beats, strips in batches:
         rebuilt = networks.decode(networks.encode(beats))
-        scores.append(networks.score(beats, [*heads, *judges.values()]))
-        rescored.append(networks.score(rebuilt, heads))
+        scores.append(networks.score(beats, [*heads, *judges.values()], strips))
+        rescored.append(scores_after(networks, heads, beats, strips, rebuilt - beats))
         errors.append(1000 * np.abs(rebuilt - beats).mean(axis=(1, 2)))
     columns = np.concatenate(scores).T
     return Readings(
@@ -80,7 +83,6 @@ def standard_figures(
 
 
 def figures_table(figures: Iterable[Figure]) -> str:
-    """A Markdown table, which also reads well in a terminal."""
     rows = [("Of", "Measure", "Value", "95% interval", "Beats", "Positives")]
     for subject, measure, beats, positives, (value, low, high) in figures:
         digits = 2 if "error" in measure else 3
@@ -92,7 +94,4 @@ def figures_table(figures: Iterable[Figure]) -> str:
         rows.append(
             (subject, measure, *shown, f"{beats:,}", "" if positives is None else f"{positives:,}")
         )
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    lines = ["| " + " | ".join(map(str.ljust, row, widths)) + " |" for row in rows]
-    lines.insert(1, "|" + "|".join("-" * (width + 2) for width in widths) + "|")
-    return "\n".join(lines)
+    return markdown_table(rows)

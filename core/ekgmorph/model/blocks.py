@@ -24,20 +24,21 @@ class Blocks:
         self.size = _CPU_BLOCK if device == "cpu" else _GPU_BLOCK
         self.threads = threads if device == "cpu" else 1
 
-    def map(self, function: Callable[[slice], Result], rows: int) -> list[Result]:
+    def map(self, function: Callable[[slice], Result], rows: int, cost: int = 1) -> list[Result]:
+        """`cost` is how many beats' worth of memory a row takes."""
         while True:
             try:
-                return self._map(function, rows)
+                return self._map(function, rows, cost)
             except MemoryError:
-                if min(self.size, rows) <= 1:
+                if min(self.size // cost, rows) <= 1:
                     raise
-                self.size = min(self.size, rows) // 2
+                self.size = min(self.size, rows * cost) // 2
 
-    def _map(self, function: Callable[[slice], Result], rows: int) -> list[Result]:
-        threads = max(1, min(self.threads, rows // _SMALLEST_SHARE))
-        count = threads * math.ceil(rows / self.size / threads)
+    def _map(self, function: Callable[[slice], Result], rows: int, cost: int) -> list[Result]:
+        threads = max(1, min(self.threads, rows, rows * cost // _SMALLEST_SHARE))
+        count = min(rows, threads * math.ceil(rows * cost / self.size / threads))
         blocks = [slice(rows * i // count, rows * (i + 1) // count) for i in range(count)]
-        if rows < _SMALLEST_SHARE:
+        if rows * cost < _SMALLEST_SHARE:
             return list(map(function, blocks))
         with _ONE_BLAS_THREAD.held():
             if threads == 1:

@@ -8,6 +8,7 @@ import numpy as np
 from ekgmorph.arrays import Floats
 from ekgmorph.errors import InputError
 from ekgmorph.files import Versioned
+from ekgmorph.model.strips import StripSpec
 from ekgmorph.spec import BeatSpec
 
 FORMAT = "ekgmorph bundle"
@@ -26,7 +27,10 @@ class Head(msgspec.Struct, frozen=True):
 
 
 class Reference(msgspec.Struct, frozen=True):
-    """Scores of patients held out of the fit: logits if binary, else in the outcome's unit."""
+    """Scores of patients held out of the fit: logits if binary, else in the outcome's unit.
+
+    With no patients, `count` is 0 and the figures are those of synthetic beats.
+    """
 
     count: int
     std: float
@@ -45,6 +49,7 @@ class Outcome(msgspec.Struct, frozen=True):
     unit: str
     predictor: Scorer
     judge: Scorer | None = None
+    trend_knots: tuple[float, ...] = ()  # the scores at which the outcome's trend file is given
 
     def to_unit(self, scores: Floats) -> Floats:
         """Raw scores as probabilities, or in the outcome's unit. Float64, lest they saturate."""
@@ -59,11 +64,15 @@ class Outcome(msgspec.Struct, frozen=True):
 
 
 class LatentSpace(msgspec.Struct, frozen=True):
-    """Statistics of the training beats' latent means. Real beats lie within `radius` of 0."""
+    """Statistics of the training beats' latent means.
+
+    Real beats lie within `radius` of 0, and are reconstructed within an RMS of `largest_error`.
+    """
 
     mean: tuple[float, ...]
     covariance: tuple[tuple[float, ...], ...]
     radius: float
+    largest_error: float
 
 
 class Manifest(Versioned, frozen=True):
@@ -75,6 +84,11 @@ class Manifest(Versioned, frozen=True):
     metrics: dict[str, Any]
     files: dict[str, str]  # name -> SHA-256
     latent: LatentSpace
+    # For each network that scores a strip rather than a beat.
+    strips: dict[str, StripSpec] = msgspec.field(default_factory=dict)
+
+    def takes_strip(self, outcome: str) -> bool:
+        return self.outcome(outcome).predictor.head.network in self.strips
 
     def outcome(self, name: str) -> Outcome:
         if name not in self.outcomes:

@@ -1,7 +1,9 @@
 """A bundle's graphs, ready to run on one device."""
 
 import logging
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Iterable
+from typing import NoReturn
 
 import numpy as np
 
@@ -9,8 +11,10 @@ from ekgmorph.arrays import Floats
 from ekgmorph.errors import DeviceError, InputError
 from ekgmorph.model.blocks import Blocks
 from ekgmorph.model.bundle import Bundle
-from ekgmorph.model.manifest import Head
+from ekgmorph.model.manifest import Head, Outcome
 from ekgmorph.model.runtime import Graph, resolve_device
+from ekgmorph.model.strips import strip_width, unpack_strips
+from ekgmorph.model.trend import Trend, trend_file
 from ekgmorph.parallel import usable_cores
 
 _DEVICE_TOLERANCE = 1e-3
@@ -27,6 +31,11 @@ class Networks:
         self.device = device
         self.blocks = Blocks(device, threads)
         self.latent_covariance = np.array(self.manifest.latent.covariance, np.float32)
+        self.trends = {
+            name: Trend.from_file(outcome.trend_knots, bundle.files[trend_file(name)])
+            for name, outcome in self.manifest.outcomes.items()
+            if outcome.trend_knots
+        }
         self.graphs = {
             name.removesuffix(".onnx"): Graph(content, device)
             for name, content in bundle.files.items()
@@ -49,23 +58,54 @@ class Networks:
     def decode(self, latents: Floats) -> Floats:
         return self._in_blocks(lambda z: self.graphs["decoder"](latent=z)[0], latents)
 
-    def score(self, beats: Floats, heads: list[Head]) -> Floats:
+    def score(self, beats: Floats, heads: list[Head], strips: Floats | None = None) -> Floats:
         """`[n, heads]` raw scores, running each network once."""
+        scores = {}
+        for name in {head.network for head in heads}:
+            inputs = beats
+            if name in self.manifest.strips:
+                assert strips is not None
+                inputs = unpack_strips(strips, self.manifest.strips, name).signal
+            scores[name] = self.run(name, inputs)
+        return np.stack([scores[head.network][:, head.index] for head in heads], axis=1)
 
-        def score_block(block: Floats) -> Floats:
-            scores = {n: self.graphs[n](beat=block)[0] for n in {head.network for head in heads}}
-            return np.stack([scores[head.network][:, head.index] for head in heads], axis=1)
+    def run(self, network: str, inputs: Floats) -> Floats:
+        """All of a predictor network's scores, for the beats or the strips that it takes."""
+        return self._in_blocks(lambda x: self.graphs[network](beat=x)[0], inputs)
 
-        return self._in_blocks(score_block, beats)
-
-    def predict(self, beats: Floats) -> dict[str, Floats]:
-        """`[n]` per outcome, in the outcome's unit."""
-        outcomes = self.manifest.outcomes
-        scores = self.score(beats, [outcome.predictor.head for outcome in outcomes.values()])
+    def predict(self, beats: Floats, strips: Floats | None = None) -> dict[str, Floats]:
+        """`[n]` per outcome, in the outcome's unit. Without strips, only those that need none."""
+        outcomes = self.scorable(strips)
+        scores = self.score(beats, [own.predictor.head for own in outcomes.values()], strips)
         return {
             name: outcomes[name].to_unit(column)
             for name, column in zip(outcomes, scores.T, strict=True)
         }
+
+    def scorable(self, strips: Floats | None) -> dict[str, Outcome]:
+        outcomes = self.manifest.outcomes
+        if strips is not None and strips.shape[1]:
+            return outcomes
+        chosen = {n: own for n, own in outcomes.items() if not self.manifest.takes_strip(n)}
+        return chosen or self._refuse_beats(next(iter(outcomes)))
+
+    def strips_for(self, outcomes: Iterable[str], count: int, strips: Floats | None) -> Floats:
+        """`strips` if any of these outcomes needs them, or else `[count, 0]`."""
+        for name in filter(self.manifest.takes_strip, outcomes):
+            if strips is None or strips.shape[1] != strip_width(self.manifest.strips):
+                self._refuse_beats(name)
+            return strips
+        return np.empty((count, 0), np.float32)
+
+    def cost(self, rows: Floats) -> int:
+        """How many beats one of these rows is worth."""
+        return max(1, math.prod(rows.shape[1:]) // math.prod(self.manifest.shape))
+
+    def input_gradient(self, head: Head, inputs: Floats) -> tuple[Floats, Floats]:
+        """The score of each beat or strip, and its gradient."""
+        graph = self.graphs[f"{head.network}_gradient"]
+        scores, gradient = graph(beat=inputs, weights=self._one_hot(head, len(inputs)))
+        return scores[:, head.index], gradient
 
     def context(self, head: Head, residuals: Floats) -> Floats:
         """What `score_and_gradient` needs to know of each beat's unreconstructed part."""
@@ -76,16 +116,14 @@ class Networks:
         self, head: Head, latents: Floats, context: Floats
     ) -> tuple[Floats, Floats]:
         """The score of `residual + decode(latent)`, `[n]`, and its gradient, `[n, latents]`."""
-        weights = np.zeros((len(latents), self._widths[head.network]), np.float32)
-        weights[:, head.index] = 1
         if fused := self.graphs.get(f"{head.network}_fused"):
+            weights = self._one_hot(head, len(latents))
             scores, gradient = fused(latent=latents, context=context, weights=weights)
-        else:
-            beats = self.graphs["decoder"](latent=latents)[0]
-            beats += context
-            scores, by_beat = self.graphs[f"{head.network}_gradient"](beat=beats, weights=weights)
-            (gradient,) = self.graphs["decoder_vjp"](latent=latents, cotangent=by_beat)
-        return scores[:, head.index], gradient
+            return scores[:, head.index], gradient
+        beats = self.graphs["decoder"](latent=latents)[0]
+        beats += context
+        score, by_beat = self.input_gradient(head, beats)
+        return score, self.graphs["decoder_vjp"](latent=latents, cotangent=by_beat)[0]
 
     def sample_latents(self, count: int, seed: int) -> Floats:
         """Draws from a Gaussian with the training beats' latent mean and covariance."""
@@ -102,6 +140,10 @@ class Networks:
         outputs = [beats, self.encode(beats)]
         for outcome in self.manifest.outcomes.values():
             head = outcome.predictor.head
+            if strip := self.manifest.strips.get(head.network):
+                signal = np.resize(beats, (2, len(strip.leads), strip.samples))
+                outputs += [self.run(head.network, signal), *self.input_gradient(head, signal)]
+                continue
             outputs.append(self.score(beats, [head]))
             outputs += self.score_and_gradient(head, latents, self.context(head, 0.1 * beats))
         return outputs
@@ -109,7 +151,20 @@ class Networks:
     def _in_blocks(self, function: Callable[[Floats], Floats], rows: Floats) -> Floats:
         if not len(rows):
             return function(np.zeros((1, *rows.shape[1:]), np.float32))[:0]
-        return np.concatenate(self.blocks.map(lambda block: function(rows[block]), len(rows)))
+        parts = self.blocks.map(lambda block: function(rows[block]), len(rows), self.cost(rows))
+        return np.concatenate(parts)
+
+    def _one_hot(self, head: Head, count: int) -> Floats:
+        weights = np.zeros((count, self._widths[head.network]), np.float32)
+        weights[:, head.index] = 1
+        return weights
+
+    @staticmethod
+    def _refuse_beats(outcome: str) -> NoReturn:
+        raise InputError(
+            f"{outcome} is scored on a whole strip, which these beats don't have; give the "
+            "recordings, or beats that this model cut from them"
+        )
 
 
 def check_agreement(candidate: Networks, reference: Networks) -> None:

@@ -49,13 +49,27 @@ class Graph:
         self.serialized = serialized
         self.device = device
         self._session: onnxruntime.InferenceSession | None = None
+        self._fixed_batch = 0
         self._loading = threading.Lock()
 
     def __call__(self, **inputs: Floats) -> list[Floats]:
         with self._loading:
             if self._session is None:
                 self._session = _open_session(self.serialized, self.device)
+                batch = self._session.get_inputs()[0].shape[0]
+                self._fixed_batch = batch if isinstance(batch, int) else 0
         feed = {name: np.ascontiguousarray(value, np.float32) for name, value in inputs.items()}
+        return self._run_in_fixed_batches(feed) if self._fixed_batch else self._run(feed)
+
+    def _run_in_fixed_batches(self, feed: dict[str, Floats]) -> list[Floats]:
+        """An imported graph may take only the batch size that it was exported with."""
+        count, size = len(next(iter(feed.values()))), self._fixed_batch
+        batches = np.arange(-(-count // size) * size).clip(max=count - 1).reshape(-1, size)
+        parts = [self._run({name: x[rows] for name, x in feed.items()}) for rows in batches]
+        return [np.concatenate(output)[:count] for output in zip(*parts, strict=True)]
+
+    def _run(self, feed: dict[str, Floats]) -> list[Floats]:
+        assert self._session
         try:
             return list(self._session.run(None, feed))
         except Exception as error:  # ONNX Runtime's errors share no other base

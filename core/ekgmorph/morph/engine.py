@@ -5,11 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ekgmorph.arrays import Floats, Ints
+from ekgmorph.arrays import Floats, Ints, Mask
+from ekgmorph.model.manifest import Reference
 from ekgmorph.model.networks import Networks
-from ekgmorph.morph.directions import ascent
+from ekgmorph.morph.directions import Direction, make_direction
+from ekgmorph.morph.keeping import Keep, keep_for
+from ekgmorph.morph.probes import latent_probe
 from ekgmorph.morph.request import MorphRequest
-from ekgmorph.morph.stepping import ALREADY_THERE, FAILED, Slope, follow
+from ekgmorph.morph.stepping import ALREADY_THERE, FAILED, OUT_OF_RANGE, REACHED, Slope, follow
 
 # A morph has reached its target within this share of the reference scores' standard deviation.
 TOLERANCE = 0.01
@@ -22,68 +25,115 @@ class Trajectories(NamedTuple):
     scores: Floats  # [n, frames]
     targets: Floats  # [n]
     status: Ints  # [n]
+    poorly_reconstructed: Mask  # [n]
 
 
 def morph_arrays(
     networks: Networks,
     beats: Floats,
     request: MorphRequest,
+    strips: Floats | None = None,
     before_step: Callable[[], None] | None = None,
 ) -> Trajectories:
     """Morph `[n, *shape]`. Rows that are not finite fail. `before_step` may raise, to cancel."""
     count = len(beats)
     width = len(networks.latent_covariance)
+    strips = networks.strips_for([request.outcome, *request.held], count, strips)
+    keep = keep_for(request, networks.manifest.spec)
+    direction = make_direction(request.direction, networks, request.outcome, keep)
+    morph = _Morph(networks, request, direction, keep, before_step)
     result = Trajectories(
-        np.full((count, request.frames, width), np.nan, np.float32),
+        np.empty((count, request.frames, width), np.float32),
         np.full((count, request.frames), np.nan),
         np.full(count, np.nan),
         np.full(count, FAILED),
+        np.zeros(count, bool),
     )
 
     def morph_block(block: slice) -> None:
         finite = np.isfinite(beats[block]).all(axis=tuple(range(1, beats.ndim)))
-        rows = block.start + np.flatnonzero(finite)
-        if len(rows):
+        result.latents[block][~finite] = np.nan
+        if finite.any():
+            rows = block if finite.all() else block.start + np.flatnonzero(finite)
             with np.errstate(all="ignore"):  # overflow ends as the status `failed`
-                part = _morph_finite(networks, beats[rows], request, before_step)
+                part = morph.run(beats[rows], strips[rows])
             for whole, column in zip(result, part, strict=True):
                 whole[rows] = column
 
-    networks.blocks.map(morph_block, count)
+    networks.blocks.map(morph_block, count, networks.cost(strips))
     return result
 
 
-def _morph_finite(
-    networks: Networks, beats: Floats, request: MorphRequest, before_step: Callable[[], None] | None
-) -> Trajectories:
-    outcome = networks.manifest.outcome(request.outcome)
-    head = outcome.predictor.head
-    (start,) = networks.graphs["encoder"](beat=beats)
-    # Start at the patient: what the VAE cannot reconstruct rides along unchanged.
-    context = networks.context(head, beats - networks.graphs["decoder"](latent=start)[0])
+class _Morph(NamedTuple):
+    networks: Networks
+    request: MorphRequest
+    direction: Direction
+    keep: Keep
+    before_step: Callable[[], None] | None
 
-    def field(latents: Floats, rows: Ints) -> Slope:
-        if before_step:
-            before_step()
-        own_context = context if len(rows) == len(context) else context[rows]
-        score, gradient = networks.score_and_gradient(head, latents, own_context)
-        return Slope(
-            score, gradient, ascent(request.direction, gradient, networks.latent_covariance)
+    def run(self, beats: Floats, strips: Floats) -> Trajectories:
+        networks, request, manifest = self.networks, self.request, self.networks.manifest
+        outcome, *held = map(manifest.outcome, [request.outcome, *request.held])
+        (start,) = networks.graphs["encoder"](beat=beats)
+        (decoded,) = networks.graphs["decoder"](latent=start)
+        probe, *held_probes = (
+            latent_probe(networks, own.predictor.head, beats, strips, decoded, self.keep)
+            for own in (outcome, *held)
+        )
+        every_row = np.arange(len(start))
+        held_at = np.array([own(start, every_row)[0] for own in held_probes]).T
+        held_tolerance = np.array([TOLERANCE * own.predictor.reference.std for own in held], "f")
+
+        def field(latents: Floats, rows: Ints) -> Slope:
+            if self.before_step:
+                self.before_step()
+            score, gradient = probe(latents, rows)
+            found = [own(latents, rows) for own in held_probes]
+            drift = np.array([own[0] for own in found]).T - held_at[rows] if held else held_at
+            ascent, restore = self.direction.ascent(
+                latents, score, gradient, [own[1] for own in found], drift
+            )
+            adrift = np.abs(drift / held_tolerance).max(axis=1) if held else None
+            return Slope(score, gradient, ascent, restore, adrift)
+
+        at_start = field(start, every_row)
+        reference = outcome.predictor.reference
+        targets, already_there = request.targets(outcome, reference, at_start.score)
+        impossible = ~np.isfinite(targets + at_start.score)
+        fenced = _within_real_scores(targets, at_start.score, reference)
+        paths = follow(
+            field,
+            start,
+            at_start,
+            np.where(already_there | impossible, at_start.score, fenced),
+            frames=request.frames,
+            tolerance=TOLERANCE * reference.std,
+            radius=manifest.latent.radius,
+        )
+        paths.status[(paths.status == REACHED) & (fenced != targets)] = OUT_OF_RANGE
+        paths.status[already_there] = ALREADY_THERE
+        paths.status[impossible] = FAILED
+        return Trajectories(
+            paths.latents,
+            outcome.to_unit(paths.scores),
+            np.where(impossible, np.nan, outcome.to_unit(targets)),
+            paths.status,
+            reconstruction_error(beats, decoded) > manifest.latent.largest_error,
         )
 
-    at_start = field(start, np.arange(len(start)))
-    targets, already_there = request.targets(outcome, at_start.score)
-    impossible = ~np.isfinite(targets + at_start.score)
-    paths = follow(
-        field,
-        start,
-        at_start,
-        np.where(already_there | impossible, at_start.score, targets),
-        frames=request.frames,
-        tolerance=TOLERANCE * outcome.predictor.reference.std,
-        radius=networks.manifest.latent.radius,
-    )
-    paths.status[already_there] = ALREADY_THERE
-    paths.status[impossible] = FAILED
-    targets = np.where(impossible, np.nan, outcome.to_unit(targets))
-    return Trajectories(paths.latents, outcome.to_unit(paths.scores), targets, paths.status)
+
+def reconstruction_error(beats: Floats, decoded: Floats) -> Floats:
+    """Each beat's root mean square error."""
+    missed = (beats - decoded).reshape(len(beats), -1)
+    error: Floats = np.sqrt(np.vecdot(missed, missed) / missed.shape[1])
+    return error
+
+
+def _within_real_scores(targets: Floats, starts: Floats, reference: Reference) -> Floats:
+    """No further than a standard deviation past any reference patient, or past the beat itself."""
+    if not reference.count:
+        return targets
+    lowest = np.minimum(reference.percentiles[0], starts) - reference.std
+    highest = np.maximum(reference.percentiles[-1], starts) + reference.std
+    fenced: Floats = targets.clip(lowest, highest)
+    return fenced

@@ -7,9 +7,10 @@ import numpy as np
 
 from ekgmorph.arrays import Floats, Ints
 from ekgmorph.model.runtime import Graph
+from ekgmorph.morph.keeping import Keep, keep_nothing
 
 # Stored with results, so that a later rule cannot change what an old folder shows.
-FRAME_RULE = "start + decode(latent) - decode(first latent)"
+FRAME_RULE = "start + keep(decode(latent) - decode(first latent))"
 
 _DECODED_AT_ONCE = 2048
 
@@ -22,7 +23,10 @@ class Frames(np.lib.mixins.NDArrayOperatorsMixin):
 
     dtype = np.dtype(np.float32)
 
-    def __init__(self, starts: Floats, latents: Floats, decoder: Graph) -> None:
+    def __init__(
+        self, starts: Floats, latents: Floats, decoder: Graph, keep: Keep = keep_nothing
+    ) -> None:
+        self._keep = keep
         self._starts = starts
         self._latents = latents
         self._decoder = decoder
@@ -82,7 +86,7 @@ class Frames(np.lib.mixins.NDArrayOperatorsMixin):
             latents = self._latents[np.ix_(block, with_first)]
             (beats,) = self._decoder(latent=latents.reshape(-1, latents.shape[2]))
             beats = beats.reshape(*latents.shape[:2], *self.shape[2:])
-            change = beats[:, 1:] - beats[:, :1]
+            change = self._keep(beats[:, 1:] - beats[:, :1])
             change[(latents[:, 1:] == latents[:, :1]).all(axis=2)] = 0
             np.add(self._starts[block][:, None], change, out=decoded[first : first + step])
         return decoded

@@ -24,16 +24,23 @@ _SHORTEST_REACH = 1e-4
 _TURN_PER_STEP = 0.4  # radians; the reach shrinks where the path bends more
 _WAYPOINT_SLACK = 0.3  # of the spacing between waypoints
 _FINAL_SLACK = 0.1  # of the tolerance, so that rounding cannot decide a status
+_HELD_SLACK = 3.0  # tolerances, on the way
 _SPARE_STEPS = 80
 LEAST_WAYPOINTS = 16
 
 
 class Slope(NamedTuple):
-    """At each of `n` latent points: the score, its gradient, and a direction that raises it."""
+    """At each of `n` latent points: the score, its gradient, and a direction that raises it.
+
+    If other scores are held, `adrift` is the worst one's drift in tolerances, and the move
+    `restore` would undo it.
+    """
 
     score: Floats
     gradient: Floats
     ascent: Floats
+    restore: Floats | None = None
+    adrift: Floats | None = None
 
 
 # Takes latent points, and the rows of the batch that they belong to.
@@ -60,6 +67,9 @@ class _Walkers:
     bend: Floats  # change of heading per unit length
     reach: Floats  # the longest step allowed
     waypoint: Ints
+    restore: Floats  # the move back to the held scores; no columns if there are none
+    restore_gain: Floats  # the score that it brings
+    adrift: Floats
 
     def keep(self, mask: Mask) -> "_Walkers":
         return _Walkers(*(getattr(self, column.name)[mask] for column in fields(self)))
@@ -94,8 +104,10 @@ def follow(
             row, frame = walkers.row[index], -(-walkers.waypoint[index] // stride)
             paths.latents[row, frame:] = walkers.latent[index]
             paths.scores[row, frame:] = walkers.score[index]
-            paths.status[row] = status
+            near = abs(walkers.score[index] - targets[row]) <= tolerance
+            paths.status[row] = REACHED if near and walkers.adrift[index] <= 1 else status
 
+    reached = np.abs(targets - at_start.score) <= _FINAL_SLACK * tolerance
     walkers = _Walkers(
         np.arange(count),
         start,
@@ -104,7 +116,8 @@ def follow(
         np.zeros_like(start),
         np.full(count, _FIRST_REACH, np.float32),
         np.ones(count, int),
-    ).keep(np.abs(targets - at_start.score) > _FINAL_SLACK * tolerance)
+        *_restoring(at_start),
+    ).keep(~reached)
 
     for _ in range(last + _SPARE_STEPS):
         if not len(walkers.row):
@@ -118,8 +131,9 @@ def follow(
         final = moved.waypoint == last
         miss = np.abs(moved.score - goal)
         arrived = miss <= np.where(final, _FINAL_SLACK * tolerance, slack[row])
-        arrived &= ~outside
+        arrived &= ~outside & (moved.adrift <= np.where(final, _FINAL_SLACK, _HELD_SLACK))
         stuck = ~arrived & ((moved.reach < _SHORTEST_REACH) | (moved.rate <= 0))
+        reached[row[arrived & final]] = True
 
         on_frame = arrived & (moved.waypoint % stride == 0)
         frame = moved.waypoint[on_frame] // stride
@@ -135,17 +149,19 @@ def follow(
         walkers = moved.keep(~done) if done.any() else moved
 
     stop(walkers, np.ones(len(walkers.row), bool), STALLED)
-    paths.status[np.abs(paths.scores[:, -1] - targets) <= tolerance] = REACHED
+    paths.status[reached] = REACHED
     return paths
 
 
 def _step(field: Field, walkers: _Walkers, goal: Floats) -> _Walkers:
-    wanted = (goal - walkers.score) / np.maximum(walkers.rate, 1e-20)
+    wanted = (goal - walkers.score - walkers.restore_gain) / np.maximum(walkers.rate, 1e-20)
     length = np.clip(wanted, -walkers.reach, walkers.reach)[:, None]
     latent = walkers.bend * (length / 2)
     latent += walkers.heading
     latent *= length
     latent += walkers.latent
+    if walkers.restore.size:
+        latent += walkers.restore
 
     slope = field(latent, walkers.row)
     heading, rate = _heading_and_rate(slope)
@@ -155,7 +171,16 @@ def _step(field: Field, walkers: _Walkers, goal: Floats) -> _Walkers:
     bend *= length / (length**2 + 1e-5)
     comfortable = (np.abs(length[:, 0]) + 1e-9) * _TURN_PER_STEP / (turn + 1e-9)
     reach = np.minimum(comfortable, np.minimum(2 * walkers.reach, _LONGEST_REACH))
-    return _Walkers(walkers.row, latent, slope.score, heading, rate, bend, reach, walkers.waypoint)
+    moved = (latent, slope.score, heading, rate, bend, reach)
+    return _Walkers(walkers.row, *moved, walkers.waypoint, *_restoring(slope))
+
+
+def _restoring(slope: Slope) -> tuple[Floats, Floats, Floats]:
+    if slope.restore is None or slope.adrift is None:
+        none = np.zeros(len(slope.score), np.float32)
+        return slope.ascent[:, :0], none, none
+    restore = slope.restore * np.minimum(1, _FIRST_REACH / (_norm(slope.restore) + 1e-20))[:, None]
+    return restore, np.vecdot(restore, slope.gradient), slope.adrift
 
 
 def _heading_and_rate(slope: Slope) -> tuple[Floats, Floats]:

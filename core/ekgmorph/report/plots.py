@@ -1,80 +1,109 @@
-"""Matplotlib figures of one morph and of a cohort's."""
+"""Matplotlib figures of one morph and of a cohort's. The HTML report shows the same ones."""
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure, SubFigure
-from matplotlib.ticker import MultipleLocator
+from matplotlib.collections import LineCollection
+from matplotlib.figure import Figure
 
 from ekgmorph.arrays import Floats
+from ekgmorph.beats.measurements import measure
+from ekgmorph.evidence.sentences import describe
 from ekgmorph.morph.summary import Summary
+from ekgmorph.report.paper import MM_PER_MV, MM_PER_S, PULSE_MM, lay_out, smooth_leads
 from ekgmorph.results.morphs import Morphs
 from ekgmorph.spec import BeatSpec
 
 _BEFORE, _AFTER, _PAPER = "#1a1a1a", "#0b62d6", "#f0b9b9"
-# Standard paper: a large square is 0.2 s by 0.5 mV.
-_SQUARE_S, _SQUARE_MV = 0.2, 0.5
-_COLUMNS = 6
+_COMPONENT_COLOURS = (_AFTER, "#d9730d", "#2a8c55", "#8a4fbf")
+_SHOWN_EIGENVALUES = 40
 
 
-def plot_overview(morphs: Morphs, index: int, summary: Summary, titles: tuple[str, str]) -> Figure:
-    """One morph on EKG paper, above a cohort's mean change."""
-    figure = Figure(figsize=(12, 10), layout="constrained")
-    top, bottom = figure.subfigures(2, 1, squeeze=False, height_ratios=(2, 1))[:, 0]
-    _draw_morph(top, morphs, index, titles[0])
-    _draw_summary(bottom, summary, morphs.spec, titles[1])
+def plot_morph(morphs: Morphs, index: int = 0, *, frame: int = -1, cabrera: bool = False) -> Figure:
+    """One morph over its original on EKG paper, in the standard or the Cabrera order."""
+    spec, pair = morphs.spec, morphs.frames[index, [0, frame]]
+    signal, times_s = smooth_leads(pair, spec)
+    sheet = lay_out(signal, spec, cabrera=cabrera)
+    figure = Figure(figsize=(9, 9 * sheet.height / sheet.width + 1), layout="constrained")
+    axes = figure.subplots()
+    for step, width in ((1, 0.25), (5, 0.8)):
+        lines = [[(x, 0), (x, sheet.height)] for x in range(0, sheet.width + 1, step)]
+        lines += [[(0, y), (sheet.width, y)] for y in range(0, sheet.height + 1, step)]
+        axes.add_collection(LineCollection(lines, colors=_PAPER, linewidths=width))
+    for baseline in {place.y for place in sheet.places}:
+        axes.plot(PULSE_MM[0], baseline - PULSE_MM[1], color=_BEFORE, linewidth=1)
+    for place in sheet.places:
+        x = place.x + MM_PER_S * times_s
+        before, after = place.y - MM_PER_MV * place.sign * signal[:, place.lead]
+        traces = axes.plot(x, before, _BEFORE, x, after, _AFTER, linewidth=1.1)
+        axes.text(place.x + 1, place.y - 6, place.label, weight="bold", parse_math=False)
+    axes.set(xlim=(0, sheet.width), ylim=(sheet.height, 0), aspect="equal")
+    axes.set_axis_off()
+    first, last = morphs.scores[index, [0, frame]]
+    labels = [f"original: {morphs.outcome} {first:.3g}", f"morphed (synthetic): {last:.3g}"]
+    title = "25 mm/s, 10 mm/mV"
+    figure.legend(traces, labels, title=title, loc="outside lower center", ncols=2, frameon=False)
+    sentence = describe(measure(pair[None], spec), 0)
+    figure.suptitle(sentence, fontsize="medium", wrap=True, parse_math=False)
     return figure
 
 
-def _draw_morph(figure: SubFigure, morphs: Morphs, index: int, title: str) -> None:
-    spec = morphs.spec
-    frames = spec.with_all_leads(morphs.frames[index])
-    limits = (
-        _SQUARE_MV * np.floor(frames.min() / _SQUARE_MV),
-        _SQUARE_MV * np.ceil(frames.max() / _SQUARE_MV),
-    )
-    first, last = (f"{score:.3g}" for score in morphs.scores[index, [0, -1]])
-    panels = _panels(figure, spec.all_leads)
-    for axes, lead in zip(panels, frames.swapaxes(0, 1), strict=True):
-        _paper(axes, spec.times_s, limits)
-        axes.plot(spec.times_s, lead[1:-1].T, color=_AFTER, alpha=0.12, linewidth=0.6)
-        before = axes.plot(spec.times_s, lead[0], color=_BEFORE, linewidth=1.1)
-        after = axes.plot(spec.times_s, lead[-1], color=_AFTER, linewidth=1.1)
-    labels = [f"as recorded: {first}", f"morphed (synthetic): {last}"]
-    figure.legend([*before, *after], labels, loc="outside lower center", ncols=2, frameon=False)
-    figure.suptitle(f"{title} (large squares are 0.2 s by 0.5 mV)", parse_math=False)
-
-
-def _draw_summary(figure: SubFigure, summary: Summary, spec: BeatSpec, title: str) -> None:
-    panels = _panels(figure, spec.leads, columns=8)
+def plot_mean_change(summary: Summary, spec: BeatSpec) -> Figure:
+    """The mean change in each lead, with a band of one standard deviation."""
+    figure, panels = _lead_panels(spec, "change, mV")
     for axes, mean, std in zip(panels, summary.mean, summary.std, strict=True):
-        axes.axhline(0, color="#999999", linewidth=0.5)
-        axes.fill_between(
-            spec.times_s, mean - std, mean + std, color=_AFTER, alpha=0.2, linewidth=0
-        )
+        axes.fill_between(spec.times_s, mean - std, mean + std, color=_AFTER, alpha=0.2, lw=0)
         axes.plot(spec.times_s, mean, color=_AFTER)
-    panels[0].set_ylabel("change, mV")
-    figure.supxlabel("seconds from the QRS", fontsize="medium")
-    figure.suptitle(f"{title}: mean change and one standard deviation", parse_math=False)
+    return figure
 
 
-def _panels(figure: SubFigure, leads: tuple[str, ...], columns: int = _COLUMNS) -> list[Axes]:
-    columns = min(columns, len(leads))
+def plot_components(summary: Summary, spec: BeatSpec, count: int = 3) -> Figure:
+    """The leading ways in which morphs differ from the mean, each one standard deviation large."""
+    figure, panels = _lead_panels(spec, "change, mV")
+    shares = summary.eigenvalues / (summary.eigenvalues.sum() or 1)
+    for number, component in enumerate(summary.components[:count]):
+        colour = _COMPONENT_COLOURS[number % len(_COMPONENT_COLOURS)]
+        waves: Floats = component * np.sqrt(summary.eigenvalues[number])
+        for axes, wave in zip(panels, waves, strict=True):
+            (line,) = axes.plot(spec.times_s, wave, color=colour, linewidth=1.1)
+        line.set_label(f"component {number + 1}: {shares[number]:.0%} of the variance")
+    if len(summary.components):
+        figure.legend(loc="outside upper center", ncols=count, frameon=False)
+    return figure
+
+
+def plot_spectrum(summary: Summary) -> Figure:
+    """The leading eigenvalues of the morph covariance."""
+    figure = Figure(figsize=(10, 2.8), layout="constrained")
+    axes = figure.subplots()
+    values = summary.eigenvalues[summary.eigenvalues > 0][:_SHOWN_EIGENVALUES]
+    axes.semilogy(np.arange(1, len(values) + 1), values, "o-", color=_AFTER, markersize=4)
+    axes.set(xlabel="component", ylabel="variance, mV²")
+    axes.xaxis.get_major_locator().set_params(integer=True)  # type: ignore[call-arg]
+    axes.spines[["top", "right"]].set_visible(False)
+    return figure
+
+
+def _lead_panels(spec: BeatSpec, quantity: str) -> tuple[Figure, list[Axes]]:
+    columns = min(4, len(spec.leads))
+    rows = -(-len(spec.leads) // columns)
+    # Fixed margins, since Matplotlib's automatic ones take longer than all the drawing.
+    height = 1.8 * rows + 1
+    figure = Figure(figsize=(10, height))
+    margins = {"left": 0.075, "right": 0.99, "bottom": 0.55 / height, "top": 1 - 0.55 / height}
     grid = figure.subplots(
-        -(-len(leads) // columns), columns, sharex=True, sharey=True, squeeze=False
+        rows,
+        columns,
+        sharex=True,
+        sharey=True,
+        squeeze=False,
+        gridspec_kw=margins | {"wspace": 0.08},
     )
-    for unused in grid.flat[len(leads) :]:
+    for unused in grid.flat[len(spec.leads) :]:
         unused.remove()
-    for axes, lead in zip(grid.flat, leads, strict=False):
-        axes.set_title(lead, fontsize="medium", parse_math=False)
-    return list(grid.flat[: len(leads)])
-
-
-def _paper(axes: Axes, times_s: Floats, limits_mv: tuple[float, float]) -> None:
-    for axis, square in ((axes.xaxis, _SQUARE_S), (axes.yaxis, _SQUARE_MV)):
-        axis.set_major_locator(MultipleLocator(square))
-        axis.set_minor_locator(MultipleLocator(square / 5))
-    axes.grid(which="major", color=_PAPER, linewidth=0.8)
-    axes.grid(which="minor", color=_PAPER, linewidth=0.25)
-    axes.tick_params(which="both", length=0, labelbottom=False, labelleft=False)
-    axes.spines[:].set_color(_PAPER)
-    axes.set(xlim=times_s[[0, -1]], ylim=limits_mv, aspect=_SQUARE_S / _SQUARE_MV)
+    for axes, lead in zip(grid.flat, spec.leads, strict=False):
+        axes.text(0.03, 0.9, lead, transform=axes.transAxes, weight="bold", parse_math=False)
+        axes.axhline(0, color="#999999", linewidth=0.5)
+        axes.spines[["top", "right"]].set_visible(False)
+    figure.supxlabel("seconds from the QRS", fontsize="medium")
+    figure.supylabel(quantity, fontsize="medium", x=0.005)
+    return figure, list(grid.flat[: len(spec.leads)])

@@ -12,6 +12,7 @@ from ekgmorph.beats.rows import Row
 from ekgmorph.errors import BundleError
 from ekgmorph.files import make_private_folder
 from ekgmorph.parallel import batched
+from ekgmorph.results.layout import ARRAY_FILES
 from ekgmorph.results.morphs import Morphs
 
 _JOURNAL = "rows.jsonl"
@@ -24,8 +25,9 @@ class Extent(msgspec.Struct, frozen=True):
 
     rows: int = 0
     journal_bytes: int = 0
-    beat_shape: tuple[int, ...] = ()
-    latent_shape: tuple[int, ...] = ()
+    shapes: dict[str, tuple[int, ...]] = msgspec.field(
+        default_factory=lambda: dict.fromkeys(ARRAY_FILES, (0,))
+    )  # of one row
     devices: tuple[str, ...] = ()
     cursor: str = ""
 
@@ -45,10 +47,9 @@ class GrowingOutcome:
         self.folder = folder
         self.extent = extent
         sizes = {
-            "beats.npy": _NPY_HEADER_BYTES + 4 * extent.rows * math.prod(extent.beat_shape),
-            "latents.npy": _NPY_HEADER_BYTES + 4 * extent.rows * math.prod(extent.latent_shape),
-            _JOURNAL: extent.journal_bytes,
-        }
+            name: _NPY_HEADER_BYTES + 4 * extent.rows * math.prod(shape)
+            for name, shape in extent.shapes.items()
+        } | {_JOURNAL: extent.journal_bytes}
         for name, size in sizes.items():
             (folder / name).touch()
             if extent.rows and (folder / name).stat().st_size < size:
@@ -60,7 +61,7 @@ class GrowingOutcome:
     def append(self, morphs: Morphs, cursor: str) -> None:
         columns = (morphs.status.tolist(), morphs.targets.tolist(), morphs.scores.tolist())
         journal = msgspec.json.Encoder().encode_lines(map(Entry, morphs.rows, *columns))
-        arrays = {"beats.npy": morphs.starts, "latents.npy": morphs.latents}
+        arrays = {name: getattr(morphs, column) for name, column in ARRAY_FILES.items()}
         contents = {
             name: array.astype("<f4", copy=False).tobytes() for name, array in arrays.items()
         }
@@ -70,15 +71,14 @@ class GrowingOutcome:
         self.extent = Extent(
             self.extent.rows + len(morphs),
             self.extent.journal_bytes + len(journal),
-            morphs.starts.shape[1:],
-            morphs.latents.shape[1:],
+            {name: array.shape[1:] for name, array in arrays.items()},
             tuple(sorted({*self.extent.devices, *morphs.devices})),
             cursor,
         )
 
     def sync(self) -> None:
         """Put the files on disk, as valid arrays of the rows so far."""
-        shapes = {"beats.npy": self.extent.beat_shape, "latents.npy": self.extent.latent_shape}
+        shapes = self.extent.shapes
         for name in (*shapes, _JOURNAL):
             with (self.folder / name).open("r+b") as file:
                 if name in shapes:

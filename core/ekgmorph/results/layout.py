@@ -21,6 +21,8 @@ MANIFEST = "manifest.json"
 TABLE = "table.parquet"
 DECODER = "decoder.onnx"
 STORED_COMPONENTS = 32
+# In each outcome's folder, with the attribute of `Morphs` that they hold.
+ARRAY_FILES = {"beats.npy": "starts", "latents.npy": "latents", "strips.npy": "strips"}
 
 TABLE_SCHEMA = pa.schema(
     [
@@ -47,7 +49,7 @@ class StoredSummary(msgspec.Struct, frozen=True):
 
 
 class StoredOutcome(msgspec.Struct, frozen=True):
-    """Its rows lie together in the table, in the order of its `beats.npy` and `latents.npy`."""
+    """Its rows lie together in the table, in the order of its `ARRAY_FILES`."""
 
     origin: Origin
     rows: int

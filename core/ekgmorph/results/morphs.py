@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 import numpy as np
@@ -19,10 +19,14 @@ from ekgmorph.model.networks import Networks
 from ekgmorph.model.runtime import Graph
 from ekgmorph.morph.engine import morph_arrays
 from ekgmorph.morph.frames import Frames
+from ekgmorph.morph.keeping import Keep, keep_for
 from ekgmorph.morph.request import MorphRequest
 from ekgmorph.morph.stepping import FAILED, STATUSES
 from ekgmorph.morph.summary import Summary, SummaryBuilder
 from ekgmorph.spec import BeatSpec
+
+if TYPE_CHECKING:
+    from ekgmorph.beats.measurements import Measurements
 
 
 class Origin(msgspec.Struct, frozen=True):
@@ -33,6 +37,10 @@ class Origin(msgspec.Struct, frozen=True):
     spec: BeatSpec
     request: MorphRequest
     unit: str
+
+    @property
+    def keep(self) -> Keep:
+        return keep_for(self.request, self.spec)
 
     @classmethod
     def of(cls, bundle: Bundle, request: MorphRequest) -> "Origin":
@@ -56,12 +64,13 @@ class Morphs:
     scores: Floats  # [n, frames]
     targets: Floats  # [n]
     status: NDArray[np.str_]  # [n]
+    strips: Floats  # [n, values]: the source strips, if a predictor took them
     devices: tuple[str, ...]
 
     @property
     def frames(self) -> Frames:
         """`[n, frames, leads, samples]`; frame 0 is the input beat itself."""
-        return Frames(self.starts, self.latents, self.decoder)
+        return Frames(self.starts, self.latents, self.decoder, self.origin.keep)
 
     @property
     def ids(self) -> list[str]:
@@ -89,6 +98,13 @@ class Morphs:
         builder.add(self.frames, self.status)
         return builder.build()
 
+    @cached_property
+    def measurements(self) -> "Measurements":
+        """Intervals, axis and amplitudes, each `[n, 2]`: before the morph, then after it."""
+        from ekgmorph.beats.measurements import measure
+
+        return measure(self.frames[:, [0, -1]], self.spec)
+
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a result folder for `open_results`."""
         from ekgmorph.results.writing import save_morphs
@@ -108,7 +124,7 @@ class Morphs:
         return f"Morphs({self.outcome!r}, {dict(Counter(self.status.tolist()))})"
 
 
-_ARRAYS = ("starts", "latents", "scores", "targets", "status")
+_ARRAYS = ("starts", "latents", "scores", "targets", "status", "strips")
 
 
 def join_morphs(parts: Sequence[Morphs]) -> Morphs:
@@ -126,8 +142,11 @@ def morph_rows(
     request: MorphRequest,
     before_step: Callable[[], None] | None = None,
 ) -> Morphs:
-    result = morph_arrays(networks, beats.signal, request, before_step)
+    strips = networks.strips_for([request.outcome, *request.held], len(beats), beats.strips)
+    result = morph_arrays(networks, beats.signal, request, strips, before_step)
     rows = list(beats.rows)
+    for index in np.flatnonzero(result.poorly_reconstructed):
+        rows[index] = rows[index]._replace(flags=(*rows[index].flags, "poor_reconstruction"))
     for index in np.flatnonzero(result.status == FAILED):
         if not rows[index].reason:
             rows[index] = rows[index]._replace(reason=_why_failed(result.scores[index, 0], request))
@@ -140,6 +159,7 @@ def morph_rows(
         result.scores,
         result.targets,
         np.array(STATUSES)[result.status],
+        strips,
         (networks.device,),
     )
 

@@ -1,7 +1,9 @@
 """Opening a result folder, on any machine and with no bundle."""
 
+import functools
 import os
 from collections.abc import Iterator, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import Any, overload
 
@@ -19,6 +21,8 @@ from ekgmorph.morph.summary import Summary
 from ekgmorph.results import layout
 from ekgmorph.results.morphs import Morphs
 from ekgmorph.results.plan import pick_outcome
+
+_PAGE_ROWS = 64
 
 
 def read_manifest(folder: Path) -> layout.ResultManifest:
@@ -48,14 +52,12 @@ def open_results(
         table = pq.read_table(folder / layout.TABLE, filters=[("outcome", "=", name)])
         decoder = (folder / layout.DECODER).read_bytes()
         arrays = layout.outcome_folder(folder, name)
-        starts, latents = (
-            np.load(arrays / f"{x}.npy", mmap_mode="r") for x in ("beats", "latents")
-        )
+        starts, latents, strips = (np.load(arrays / x, mmap_mode="r") for x in layout.ARRAY_FILES)
     except (OSError, ValueError, EOFError, pa.ArrowException) as error:
         raise _damaged(folder, error) from None
     if sha256(decoder) != manifest.decoder_sha256:
         raise _damaged(folder, "its decoder doesn't match its manifest")
-    if {len(table), len(starts), len(latents)} != {stored.rows}:
+    if {len(table), len(starts), len(latents), len(strips)} != {stored.rows}:
         raise _damaged(folder, "its table and arrays differ in length")
 
     scores = table["scores"].combine_chunks().flatten().to_numpy(zero_copy_only=False)
@@ -68,6 +70,7 @@ def open_results(
         scores.reshape(stored.rows, stored.origin.request.frames),
         table["target"].to_numpy(),
         np.array(table["status"].to_numpy(), str),
+        strips,
         manifest.devices,
     )
     if group is None:
@@ -91,6 +94,13 @@ def open_summary(
     except (OSError, ValueError, KeyError) as error:
         raise _damaged(folder, error) from None
     return Summary(stored.statuses["reached"], stored.statuses, *values)
+
+
+def read_columns(folder: Path, outcome: str, columns: list[str]) -> Any:
+    """Those columns of an outcome's rows, as an Arrow table."""
+    return pq.read_table(
+        folder / layout.TABLE, columns=columns, filters=[("outcome", "=", outcome)]
+    )
 
 
 def first_failures(folder: Path, most: int) -> list[tuple[str, str]]:
@@ -117,30 +127,31 @@ def _damaged(folder: Path, cause: object) -> BundleError:
 
 
 class _TableRows(Sequence[Row]):
-    """Becomes Python objects only when a row is first asked for."""
+    """Becomes Python objects a page at a time, as rows are asked for."""
 
     def __init__(self, table: Any) -> None:
-        self._table = table
-        self._rows: list[Row] | None = None
+        self._table = table.select(Row._fields).combine_chunks()
+        self._page = functools.lru_cache(4)(self._read_page)
 
-    def _loaded(self) -> list[Row]:
-        if self._rows is None:
-            columns = (self._table[name].to_pylist() for name in Row._fields)
-            self._rows = [
-                Row(id_, position, beat, tuple(flags), reason or "")
-                for id_, position, beat, flags, reason in zip(*columns, strict=True)
-            ]
-        return self._rows
+    def _read_page(self, number: int) -> list[Row]:
+        columns = self._table.slice(number * _PAGE_ROWS, _PAGE_ROWS).to_pydict().values()
+        return [
+            Row(id_, position, beat, tuple(flags), reason or "")
+            for id_, position, beat, flags, reason in zip(*columns, strict=True)
+        ]
 
     def __len__(self) -> int:
         return len(self._table)
 
     def __iter__(self) -> Iterator[Row]:
-        return iter(self._loaded())
+        return chain.from_iterable(map(self._read_page, range(-(-len(self) // _PAGE_ROWS))))
 
     @overload
     def __getitem__(self, index: int) -> Row: ...
     @overload
     def __getitem__(self, index: slice) -> Sequence[Row]: ...
     def __getitem__(self, index: int | slice) -> Row | Sequence[Row]:
-        return self._loaded()[index]
+        chosen = range(len(self))[index]
+        if isinstance(chosen, range):
+            return [self[position] for position in chosen]
+        return self._page(chosen // _PAGE_ROWS)[chosen % _PAGE_ROWS]

@@ -5,68 +5,69 @@ from collections.abc import Sequence
 import msgspec
 import numpy as np
 
-from ekgmorph.beats.rows import BeatRows
+from ekgmorph.beats.rows import BeatRows, Cutting
 from ekgmorph.errors import InputError
+from ekgmorph.model.bundle import Bundle
 from ekgmorph.model.manifest import Manifest, Outcome
 from ekgmorph.model.networks import Networks
-from ekgmorph.morph.directions import DEFAULT_DIRECTION
-from ekgmorph.morph.request import DEFAULT_FRAMES, MorphRequest, make_request, percentile_score
+from ekgmorph.model.strips import NO_STRIPS
+from ekgmorph.morph.request import Course, MorphRequest, check_request, percentile_score
 
 
 class Options(msgspec.Struct, frozen=True):
     """What a caller asks for, not yet checked against a model."""
 
     outcomes: tuple[str, ...]
-    to: float | str | None = None
-    by: float | None = None
-    frames: int = DEFAULT_FRAMES
-    direction: str = DEFAULT_DIRECTION
+    course: Course
     every_beat: bool = False
     cohort: str = ""
 
 
 class Plan(msgspec.Struct, frozen=True):
     model_digest: str
-    requests: tuple[MorphRequest, ...]
-    every_beat: bool
-    cohort: str
+    options: Options
 
     @property
-    def outcomes(self) -> list[str]:
-        return [request.outcome for request in self.requests]
+    def outcomes(self) -> tuple[str, ...]:
+        return self.options.outcomes
 
     @property
-    def options(self) -> Options:
-        first = self.requests[0]
-        shared = (first.to, first.by, first.frames, first.direction, self.every_beat, self.cohort)
-        return Options(tuple(self.outcomes), *shared)
+    def requests(self) -> list[MorphRequest]:
+        return [self.options.course.request(outcome) for outcome in self.outcomes]
+
+    def cutting(self, bundle: Bundle) -> Cutting:
+        scored = (*self.outcomes, *self.options.course.hold)
+        takes_strips = any(map(bundle.manifest.takes_strip, scored))
+        strips = bundle.manifest.strips if takes_strips else NO_STRIPS
+        return Cutting(bundle.spec, self.options.every_beat, strips)
 
     def select(self, networks: Networks, beats: BeatRows) -> list[BeatRows]:
         """For each request, the rows in its cohort. Failed rows stay, to give their reasons."""
-        if not self.cohort:
-            return [beats] * len(self.requests)
+        if not (cohort := self.options.cohort):
+            return [beats] * len(self.outcomes)
         outcomes = [networks.manifest.outcomes[name] for name in self.outcomes]
-        scores = networks.score(beats.signal, [outcome.predictor.head for outcome in outcomes])
+        strips = networks.strips_for(self.outcomes, len(beats), beats.strips)
+        scores = networks.score(beats.signal, [own.predictor.head for own in outcomes], strips)
         selections = []
         for outcome, column in zip(outcomes, scores.T, strict=True):
-            lowest, highest = _cohort_bounds(outcome, self.cohort)
-            selections.append(
-                beats.take(np.flatnonzero(~((column < lowest) | (column >= highest))))
-            )
+            lowest, highest = _cohort_bounds(outcome, cohort)
+            selections.append(beats[np.flatnonzero(~((column < lowest) | (column >= highest)))])
         return selections
 
 
 def make_plan(manifest: Manifest, digest: str, options: Options) -> Plan:
     if not options.outcomes:
         raise InputError(f"no outcome was given; this model has {', '.join(manifest.outcomes)}")
-    requests = tuple(
-        make_request(manifest, name, options.to, options.by, options.frames, options.direction)
-        for name in dict.fromkeys(options.outcomes)
-    )
-    cohort = options.cohort.lower().replace(" ", "")
-    if cohort:
-        _cohort_bounds(manifest.outcomes[requests[0].outcome], cohort)
-    return Plan(digest, requests, options.every_beat, cohort)
+    outcomes, cohort = tuple(dict.fromkeys(options.outcomes)), options.cohort
+    if len(outcomes) == 1 and outcomes[0] in options.course.hold:
+        raise InputError(f"{outcomes[0]} cannot both move and be held; take it out of `hold`")
+    cohort = cohort.lower().replace(" ", "")
+    plan = Plan(digest, msgspec.structs.replace(options, outcomes=outcomes, cohort=cohort))
+    for request in plan.requests:
+        check_request(manifest, request)
+        if cohort:
+            _cohort_bounds(manifest.outcomes[request.outcome], cohort)
+    return plan
 
 
 def pick_outcome(outcomes: Sequence[str], wanted: str | None) -> str:
@@ -81,7 +82,7 @@ def _cohort_bounds(outcome: Outcome, cohort: str) -> tuple[float, float]:
     ends = cohort.split(":")
     if len(ends) != 2:
         raise InputError(f"the cohort is {cohort!r}; give two percentiles, such as p10:p20")
-    lowest, highest = (percentile_score(outcome, end) for end in ends)
+    lowest, highest = (percentile_score(outcome.predictor.reference, end) for end in ends)
     first, last = (float(end[1:]) for end in ends)
     if first >= last:
         raise InputError(f"the cohort {cohort!r} is empty; give the lower percentile first")

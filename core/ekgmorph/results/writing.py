@@ -144,7 +144,8 @@ class ResultWriter:
                     np.load(outcome.folder / f"{x}.npy", "r") for x in ("beats", "latents")
                 )
                 ends = latents[block[:, None], [0, -1]]
-                builder.add(Frames(beats[block], ends, decoder), np.array(STATUSES)[status[block]])
+                frames = Frames(beats[block], ends, decoder, origin.keep)
+                builder.add(frames, np.array(STATUSES)[status[block]])
             summary = builder.build()
             write_durably(outcome.folder / file, layout.encode_summary(summary))
             return layout.StoredSummary(f"outcomes/{name}/{file}", summary.statuses)
@@ -201,7 +202,7 @@ def save_morphs(morphs: Morphs, folder: Path) -> None:
             [morphs.origin],
             morphs.decoder,
             inputs,
-            Options((morphs.outcome,), every_beat=every_beat),
+            Options((morphs.outcome,), morphs.origin.request, every_beat),
         )
 
 

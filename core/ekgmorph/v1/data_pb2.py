@@ -24,7 +24,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x16\x65kgmorph/v1/data.proto\x12\x0b\x65kgmorph.v1\"\x8f\x01\n\x06Tensor\x12\r\n\x05shape\x18\x01 \x03(\r\x12&\n\x04type\x18\x02 \x01(\x0e\x32\x18.ekgmorph.v1.Tensor.Type\x12\x0c\n\x04\x64\x61ta\x18\x03 \x01(\x0c\"@\n\x04Type\x12\x14\n\x10TYPE_UNSPECIFIED\x10\x00\x12\x10\n\x0cTYPE_FLOAT32\x10\x01\x12\x10\n\x0cTYPE_FLOAT64\x10\x02\"K\n\x08\x42\x65\x61tSpec\x12\r\n\x05leads\x18\x01 \x03(\t\x12\x0f\n\x07rate_hz\x18\x02 \x01(\x01\x12\x0f\n\x07samples\x18\x03 \x01(\r\x12\x0e\n\x06\x61nchor\x18\x04 \x01(\r\"[\n\x03Row\x12\n\n\x02id\x18\x01 \x01(\t\x12\r\n\x05input\x18\x02 \x01(\x04\x12\x11\n\x04\x62\x65\x61t\x18\x03 \x01(\rH\x00\x88\x01\x01\x12\r\n\x05\x66lags\x18\x04 \x03(\t\x12\x0e\n\x06reason\x18\x05 \x01(\tB\x07\n\x05_beat\"q\n\x05\x42\x65\x61ts\x12#\n\x06signal\x18\x01 \x01(\x0b\x32\x13.ekgmorph.v1.Tensor\x12\x1e\n\x04rows\x18\x02 \x03(\x0b\x32\x10.ekgmorph.v1.Row\x12#\n\x04spec\x18\x03 \x01(\x0b\x32\x15.ekgmorph.v1.BeatSpec\"Z\n\x0bReadOptions\x12\x14\n\x07rate_hz\x18\x01 \x01(\x01H\x00\x88\x01\x01\x12\x11\n\x04unit\x18\x02 \x01(\tH\x01\x88\x01\x01\x12\r\n\x05leads\x18\x03 \x03(\tB\n\n\x08_rate_hzB\x07\n\x05_unit\"\xc7\x03\n\tRecording\x12\n\n\x02id\x18\x01 \x01(\t\x12\x31\n\x07samples\x18\x02 \x01(\x0b\x32\x1e.ekgmorph.v1.Recording.SamplesH\x00\x12+\n\x04\x66ile\x18\x03 \x01(\x0b\x32\x1b.ekgmorph.v1.Recording.FileH\x00\x12\x12\n\x08location\x18\x04 \x01(\tH\x00\x12\x14\n\nunreadable\x18\x06 \x01(\tH\x00\x12.\n\x0cread_options\x18\x05 \x01(\x0b\x32\x18.ekgmorph.v1.ReadOptions\x1aN\n\x07Samples\x12#\n\x06signal\x18\x01 \x01(\x0b\x32\x13.ekgmorph.v1.Tensor\x12\r\n\x05leads\x18\x02 \x03(\t\x12\x0f\n\x07rate_hz\x18\x03 \x01(\x01\x1a\x99\x01\n\x04\x46ile\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07\x63ontent\x18\x02 \x01(\x0c\x12?\n\ncompanions\x18\x03 \x03(\x0b\x32+.ekgmorph.v1.Recording.File.CompanionsEntry\x1a\x31\n\x0f\x43ompanionsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x0c:\x02\x38\x01\x42\x08\n\x06source\"b\n\x07\x41rchive\x12\x10\n\x08patterns\x18\x01 \x03(\t\x12.\n\x0cread_options\x18\x02 \x01(\x0b\x32\x18.ekgmorph.v1.ReadOptions\x12\x15\n\rpseudonym_key\x18\x03 \x01(\x0c\"W\n\x06Inputs\x12!\n\x05\x62\x65\x61ts\x18\x01 \x01(\x0b\x32\x12.ekgmorph.v1.Beats\x12*\n\nrecordings\x18\x02 \x03(\x0b\x32\x16.ekgmorph.v1.Recording\"\xd6\x02\n\x0cTrajectories\x12\x0f\n\x07outcome\x18\x01 \x01(\t\x12\x14\n\x0cmodel_digest\x18\x02 \x01(\t\x12\x0f\n\x07\x64\x65vices\x18\x03 \x03(\t\x12\x1e\n\x04rows\x18\x04 \x03(\x0b\x32\x10.ekgmorph.v1.Row\x12#\n\x06status\x18\x05 \x03(\x0e\x32\x13.ekgmorph.v1.Status\x12#\n\x06scores\x18\x06 \x01(\x0b\x32\x13.ekgmorph.v1.Tensor\x12$\n\x07targets\x18\x07 \x01(\x0b\x32\x13.ekgmorph.v1.Tensor\x12#\n\x06\x66rames\x18\x08 \x01(\x0b\x32\x13.ekgmorph.v1.Tensor\x12#\n\x06starts\x18\t \x01(\x0b\x32\x13.ekgmorph.v1.Tensor\x12$\n\x07latents\x18\n \x01(\x0b\x32\x13.ekgmorph.v1.Tensor\x12\x0e\n\x06\x63ursor\x18\x0b \x01(\t\":\n\x0b\x43hunkResult\x12+\n\x08outcomes\x18\x01 \x03(\x0b\x32\x19.ekgmorph.v1.Trajectories\"\xa4\x02\n\x07Summary\x12\r\n\x05\x63ount\x18\x01 \x01(\x04\x12=\n\rstatus_counts\x18\x02 \x03(\x0b\x32&.ekgmorph.v1.Summary.StatusCountsEntry\x12!\n\x04mean\x18\x03 \x01(\x0b\x32\x13.ekgmorph.v1.Tensor\x12 \n\x03std\x18\x04 \x01(\x0b\x32\x13.ekgmorph.v1.Tensor\x12(\n\x0b\x65igenvalues\x18\x05 \x01(\x0b\x32\x13.ekgmorph.v1.Tensor\x12\'\n\ncomponents\x18\x06 \x01(\x0b\x32\x13.ekgmorph.v1.Tensor\x1a\x33\n\x11StatusCountsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x04:\x02\x38\x01*\x8e\x01\n\x06Status\x12\x16\n\x12STATUS_UNSPECIFIED\x10\x00\x12\x12\n\x0eSTATUS_REACHED\x10\x01\x12\x18\n\x14STATUS_ALREADY_THERE\x10\x02\x12\x17\n\x13STATUS_OUT_OF_RANGE\x10\x03\x12\x12\n\x0eSTATUS_STALLED\x10\x04\x12\x11\n\rSTATUS_FAILED\x10\x05\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x16\x65kgmorph/v1/data.proto\x12\x0b\x65kgmorph.v1\"\x8f\x01\n\x06Tensor\x12\r\n\x05shape\x18\x01 \x03(\r\x12&\n\x04type\x18\x02 \x01(\x0e\x32\x18.ekgmorph.v1.Tensor.Type\x12\x0c\n\x04\x64\x61ta\x18\x03 \x01(\x0c\"@\n\x04Type\x12\x14\n\x10TYPE_UNSPECIFIED\x10\x00\x12\x10\n\x0cTYPE_FLOAT32\x10\x01\x12\x10\n\x0cTYPE_FLOAT64\x10\x02\"K\n\x08\x42\x65\x61tSpec\x12\r\n\x05leads\x18\x01 \x03(\t\x12\x0f\n\x07rate_hz\x18\x02 \x01(\x01\x12\x0f\n\x07samples\x18\x03 \x01(\r\x12\x0e\n\x06\x61nchor\x18\x04 \x01(\r\"[\n\x03Row\x12\n\n\x02id\x18\x01 \x01(\t\x12\r\n\x05input\x18\x02 \x01(\x04\x12\x11\n\x04\x62\x65\x61t\x18\x03 \x01(\rH\x00\x88\x01\x01\x12\r\n\x05\x66lags\x18\x04 \x03(\t\x12\x0e\n\x06reason\x18\x05 \x01(\tB\x07\n\x05_beat\"\x96\x01\n\x05\x42\x65\x61ts\x12#\n\x06signal\x18\x01 \x01(\x0b\x32\x13.ekgmorph.v1.Tensor\x12\x1e\n\x04rows\x18\x02 \x03(\x0b\x32\x10.ekgmorph.v1.Row\x12#\n\x04spec\x18\x03 \x01(\x0b\x32\x15.ekgmorph.v1.BeatSpec\x12#\n\x06strips\x18\x04 \x01(\x0b\x32\x13.ekgmorph.v1.Tensor\"Z\n\x0bReadOptions\x12\x14\n\x07rate_hz\x18\x01 \x01(\x01H\x00\x88\x01\x01\x12\x11\n\x04unit\x18\x02 \x01(\tH\x01\x88\x01\x01\x12\r\n\x05leads\x18\x03 \x03(\tB\n\n\x08_rate_hzB\x07\n\x05_unit\"\xc7\x03\n\tRecording\x12\n\n\x02id\x18\x01 \x01(\t\x12\x31\n\x07samples\x18\x02 \x01(\x0b\x32\x1e.ekgmorph.v1.Recording.SamplesH\x00\x12+\n\x04\x66ile\x18\x03 \x01(\x0b\x32\x1b.ekgmorph.v1.Recording.FileH\x00\x12\x12\n\x08location\x18\x04 \x01(\tH\x00\x12\x14\n\nunreadable\x18\x06 \x01(\tH\x00\x12.\n\x0cread_options\x18\x05 \x01(\x0b\x32\x18.ekgmorph.v1.ReadOptions\x1aN\n\x07Samples\x12#\n\x06signal\x18\x01 \x01(\x0b\x32\x13.ekgmorph.v1.Tensor\x12\r\n\x05leads\x18\x02 \x03(\t\x12\x0f\n\x07rate_hz\x18\x03 \x01(\x01\x1a\x99\x01\n\x04\x46ile\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07\x63ontent\x18\x02 \x01(\x0c\x12?\n\ncompanions\x18\x03 \x03(\x0b\x32+.ekgmorph.v1.Recording.File.CompanionsEntry\x1a\x31\n\x0f\x43ompanionsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x0c:\x02\x38\x01\x42\x08\n\x06source\"b\n\x07\x41rchive\x12\x10\n\x08patterns\x18\x01 \x03(\t\x12.\n\x0cread_options\x18\x02 \x01(\x0b\x32\x18.ekgmorph.v1.ReadOptions\x12\x15\n\rpseudonym_key\x18\x03 \x01(\x0c\"W\n\x06Inputs\x12!\n\x05\x62\x65\x61ts\x18\x01 \x01(\x0b\x32\x12.ekgmorph.v1.Beats\x12*\n\nrecordings\x18\x02 \x03(\x0b\x32\x16.ekgmorph.v1.Recording\"\xfb\x02\n\x0cTrajectories\x12\x0f\n\x07outcome\x18\x01 \x01(\t\x12\x14\n\x0cmodel_digest\x18\x02 \x01(\t\x12\x0f\n\x07\x64\x65vices\x18\x03 \x03(\t\x12\x1e\n\x04rows\x18\x04 \x03(\x0b\x32\x10.ekgmorph.v1.Row\x12#\n\x06status\x18\x05 \x03(\x0e\x32\x13.ekgmorph.v1.Status\x12#\n\x06scores\x18\x06 \x01(\x0b\x32\x13.ekgmorph.v1.Tensor\x12$\n\x07targets\x18\x07 \x01(\x0b\x32\x13.ekgmorph.v1.Tensor\x12#\n\x06\x66rames\x18\x08 \x01(\x0b\x32\x13.ekgmorph.v1.Tensor\x12#\n\x06starts\x18\t \x01(\x0b\x32\x13.ekgmorph.v1.Tensor\x12$\n\x07latents\x18\n \x01(\x0b\x32\x13.ekgmorph.v1.Tensor\x12\x0e\n\x06\x63ursor\x18\x0b \x01(\t\x12#\n\x06strips\x18\x0c \x01(\x0b\x32\x13.ekgmorph.v1.Tensor\"\xa3\x02\n\x08\x45vidence\x12(\n\x0b\x61ttribution\x18\x01 \x01(\x0b\x32\x13.ekgmorph.v1.Tensor\x12$\n\x07\x62y_part\x18\x02 \x01(\x0b\x32\x13.ekgmorph.v1.Tensor\x12\x10\n\x08outcomes\x18\x03 \x03(\t\x12#\n\x06scores\x18\x04 \x01(\x0b\x32\x13.ekgmorph.v1.Tensor\x12#\n\x06judged\x18\x05 \x01(\x0b\x32\x13.ekgmorph.v1.Tensor\x12%\n\x08transfer\x18\x06 \x01(\x0b\x32\x13.ekgmorph.v1.Tensor\x12\x19\n\x11measurement_names\x18\x07 \x03(\t\x12)\n\x0cmeasurements\x18\x08 \x01(\x0b\x32\x13.ekgmorph.v1.Tensor\":\n\x0b\x43hunkResult\x12+\n\x08outcomes\x18\x01 \x03(\x0b\x32\x19.ekgmorph.v1.Trajectories\"\xa4\x02\n\x07Summary\x12\r\n\x05\x63ount\x18\x01 \x01(\x04\x12=\n\rstatus_counts\x18\x02 \x03(\x0b\x32&.ekgmorph.v1.Summary.StatusCountsEntry\x12!\n\x04mean\x18\x03 \x01(\x0b\x32\x13.ekgmorph.v1.Tensor\x12 \n\x03std\x18\x04 \x01(\x0b\x32\x13.ekgmorph.v1.Tensor\x12(\n\x0b\x65igenvalues\x18\x05 \x01(\x0b\x32\x13.ekgmorph.v1.Tensor\x12\'\n\ncomponents\x18\x06 \x01(\x0b\x32\x13.ekgmorph.v1.Tensor\x1a\x33\n\x11StatusCountsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x04:\x02\x38\x01*\x8e\x01\n\x06Status\x12\x16\n\x12STATUS_UNSPECIFIED\x10\x00\x12\x12\n\x0eSTATUS_REACHED\x10\x01\x12\x18\n\x14STATUS_ALREADY_THERE\x10\x02\x12\x17\n\x13STATUS_OUT_OF_RANGE\x10\x03\x12\x12\n\x0eSTATUS_STALLED\x10\x04\x12\x11\n\rSTATUS_FAILED\x10\x05\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -35,8 +35,8 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_RECORDING_FILE_COMPANIONSENTRY']._serialized_options = b'8\001'
   _globals['_SUMMARY_STATUSCOUNTSENTRY']._loaded_options = None
   _globals['_SUMMARY_STATUSCOUNTSENTRY']._serialized_options = b'8\001'
-  _globals['_STATUS']._serialized_start=1910
-  _globals['_STATUS']._serialized_end=2052
+  _globals['_STATUS']._serialized_start=2279
+  _globals['_STATUS']._serialized_end=2421
   _globals['_TENSOR']._serialized_start=40
   _globals['_TENSOR']._serialized_end=183
   _globals['_TENSOR_TYPE']._serialized_start=119
@@ -45,28 +45,30 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_BEATSPEC']._serialized_end=260
   _globals['_ROW']._serialized_start=262
   _globals['_ROW']._serialized_end=353
-  _globals['_BEATS']._serialized_start=355
-  _globals['_BEATS']._serialized_end=468
-  _globals['_READOPTIONS']._serialized_start=470
-  _globals['_READOPTIONS']._serialized_end=560
-  _globals['_RECORDING']._serialized_start=563
-  _globals['_RECORDING']._serialized_end=1018
-  _globals['_RECORDING_SAMPLES']._serialized_start=774
-  _globals['_RECORDING_SAMPLES']._serialized_end=852
-  _globals['_RECORDING_FILE']._serialized_start=855
-  _globals['_RECORDING_FILE']._serialized_end=1008
-  _globals['_RECORDING_FILE_COMPANIONSENTRY']._serialized_start=959
-  _globals['_RECORDING_FILE_COMPANIONSENTRY']._serialized_end=1008
-  _globals['_ARCHIVE']._serialized_start=1020
-  _globals['_ARCHIVE']._serialized_end=1118
-  _globals['_INPUTS']._serialized_start=1120
-  _globals['_INPUTS']._serialized_end=1207
-  _globals['_TRAJECTORIES']._serialized_start=1210
-  _globals['_TRAJECTORIES']._serialized_end=1552
-  _globals['_CHUNKRESULT']._serialized_start=1554
-  _globals['_CHUNKRESULT']._serialized_end=1612
-  _globals['_SUMMARY']._serialized_start=1615
-  _globals['_SUMMARY']._serialized_end=1907
-  _globals['_SUMMARY_STATUSCOUNTSENTRY']._serialized_start=1856
-  _globals['_SUMMARY_STATUSCOUNTSENTRY']._serialized_end=1907
+  _globals['_BEATS']._serialized_start=356
+  _globals['_BEATS']._serialized_end=506
+  _globals['_READOPTIONS']._serialized_start=508
+  _globals['_READOPTIONS']._serialized_end=598
+  _globals['_RECORDING']._serialized_start=601
+  _globals['_RECORDING']._serialized_end=1056
+  _globals['_RECORDING_SAMPLES']._serialized_start=812
+  _globals['_RECORDING_SAMPLES']._serialized_end=890
+  _globals['_RECORDING_FILE']._serialized_start=893
+  _globals['_RECORDING_FILE']._serialized_end=1046
+  _globals['_RECORDING_FILE_COMPANIONSENTRY']._serialized_start=997
+  _globals['_RECORDING_FILE_COMPANIONSENTRY']._serialized_end=1046
+  _globals['_ARCHIVE']._serialized_start=1058
+  _globals['_ARCHIVE']._serialized_end=1156
+  _globals['_INPUTS']._serialized_start=1158
+  _globals['_INPUTS']._serialized_end=1245
+  _globals['_TRAJECTORIES']._serialized_start=1248
+  _globals['_TRAJECTORIES']._serialized_end=1627
+  _globals['_EVIDENCE']._serialized_start=1630
+  _globals['_EVIDENCE']._serialized_end=1921
+  _globals['_CHUNKRESULT']._serialized_start=1923
+  _globals['_CHUNKRESULT']._serialized_end=1981
+  _globals['_SUMMARY']._serialized_start=1984
+  _globals['_SUMMARY']._serialized_end=2276
+  _globals['_SUMMARY_STATUSCOUNTSENTRY']._serialized_start=2225
+  _globals['_SUMMARY_STATUSCOUNTSENTRY']._serialized_end=2276
 # @@protoc_insertion_point(module_scope)

@@ -181,6 +181,7 @@ class Beats(_message.Message):
     SIGNAL_FIELD_NUMBER: _builtins.int
     ROWS_FIELD_NUMBER: _builtins.int
     SPEC_FIELD_NUMBER: _builtins.int
+    STRIPS_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def signal(self) -> Global___Tensor:
         """[n, leads, samples] in millivolts."""
@@ -193,16 +194,21 @@ class Beats(_message.Message):
     def spec(self) -> Global___BeatSpec:
         """If given, the server refuses beats that were cut for another spec."""
 
+    @_builtins.property
+    def strips(self) -> Global___Tensor:
+        """Set by the Python client for a model that scores whole strips. Others send recordings instead."""
+
     def __init__(
         self,
         *,
         signal: Global___Tensor | None = ...,
         rows: _abc.Iterable[Global___Row] | None = ...,
         spec: Global___BeatSpec | None = ...,
+        strips: Global___Tensor | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["signal", b"signal", "spec", b"spec"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["signal", b"signal", "spec", b"spec", "strips", b"strips"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["rows", b"rows", "signal", b"signal", "spec", b"spec"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["rows", b"rows", "signal", b"signal", "spec", b"spec", "strips", b"strips"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -440,6 +446,7 @@ class Trajectories(_message.Message):
     STARTS_FIELD_NUMBER: _builtins.int
     LATENTS_FIELD_NUMBER: _builtins.int
     CURSOR_FIELD_NUMBER: _builtins.int
+    STRIPS_FIELD_NUMBER: _builtins.int
     outcome: _builtins.str
     model_digest: _builtins.str
     cursor: _builtins.str
@@ -472,6 +479,10 @@ class Trajectories(_message.Message):
     def latents(self) -> Global___Tensor:
         """[n, frames, latents]. In VIEW_LATENTS only."""
 
+    @_builtins.property
+    def strips(self) -> Global___Tensor:
+        """The source strips, in a form that only Explain reads, if a predictor scored whole strips."""
+
     def __init__(
         self,
         *,
@@ -486,14 +497,81 @@ class Trajectories(_message.Message):
         starts: Global___Tensor | None = ...,
         latents: Global___Tensor | None = ...,
         cursor: _builtins.str | None = ...,
+        strips: Global___Tensor | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["frames", b"frames", "latents", b"latents", "scores", b"scores", "starts", b"starts", "targets", b"targets"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["frames", b"frames", "latents", b"latents", "scores", b"scores", "starts", b"starts", "strips", b"strips", "targets", b"targets"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["cursor", b"cursor", "devices", b"devices", "frames", b"frames", "latents", b"latents", "model_digest", b"model_digest", "outcome", b"outcome", "rows", b"rows", "scores", b"scores", "starts", b"starts", "status", b"status", "targets", b"targets"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cursor", b"cursor", "devices", b"devices", "frames", b"frames", "latents", b"latents", "model_digest", b"model_digest", "outcome", b"outcome", "rows", b"rows", "scores", b"scores", "starts", b"starts", "status", b"status", "strips", b"strips", "targets", b"targets"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Trajectories: _TypeAlias = Trajectories  # noqa: Y015
+
+@_typing.final
+class Evidence(_message.Message):
+    """Why each morph's score moved. NaN marks what could not be computed or measured. A last axis of 2
+    is before the morph, then after it.
+    """
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ATTRIBUTION_FIELD_NUMBER: _builtins.int
+    BY_PART_FIELD_NUMBER: _builtins.int
+    OUTCOMES_FIELD_NUMBER: _builtins.int
+    SCORES_FIELD_NUMBER: _builtins.int
+    JUDGED_FIELD_NUMBER: _builtins.int
+    TRANSFER_FIELD_NUMBER: _builtins.int
+    MEASUREMENT_NAMES_FIELD_NUMBER: _builtins.int
+    MEASUREMENTS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def attribution(self) -> Global___Tensor:
+        """[n, leads, samples]: each sample's part of the change in score, in logits for a probability."""
+
+    @_builtins.property
+    def by_part(self) -> Global___Tensor:
+        """[n, leads, 4]: the same, summed within P, QRS, ST and T."""
+
+    @_builtins.property
+    def outcomes(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    @_builtins.property
+    def scores(self) -> Global___Tensor:
+        """[n, outcomes, 2], in each outcome's unit."""
+
+    @_builtins.property
+    def judged(self) -> Global___Tensor:
+        """[n, 2]: the score from a judge that took no part in the morph."""
+
+    @_builtins.property
+    def transfer(self) -> Global___Tensor:
+        """[n]: the share of the way to its own target that the judge went."""
+
+    @_builtins.property
+    def measurement_names(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Such as "qrs_ms" and "st_mv_V2"."""
+
+    @_builtins.property
+    def measurements(self) -> Global___Tensor:
+        """[n, measurement_names, 2]."""
+
+    def __init__(
+        self,
+        *,
+        attribution: Global___Tensor | None = ...,
+        by_part: Global___Tensor | None = ...,
+        outcomes: _abc.Iterable[_builtins.str] | None = ...,
+        scores: Global___Tensor | None = ...,
+        judged: Global___Tensor | None = ...,
+        transfer: Global___Tensor | None = ...,
+        measurement_names: _abc.Iterable[_builtins.str] | None = ...,
+        measurements: Global___Tensor | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["attribution", b"attribution", "by_part", b"by_part", "judged", b"judged", "measurements", b"measurements", "scores", b"scores", "transfer", b"transfer"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attribution", b"attribution", "by_part", b"by_part", "judged", b"judged", "measurement_names", b"measurement_names", "measurements", b"measurements", "outcomes", b"outcomes", "scores", b"scores", "transfer", b"transfer"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Evidence: _TypeAlias = Evidence  # noqa: Y015
 
 @_typing.final
 class ChunkResult(_message.Message):

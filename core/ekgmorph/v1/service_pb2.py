@@ -27,7 +27,7 @@ from google.longrunning import operations_pb2 as google_dot_longrunning_dot_oper
 from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19\x65kgmorph/v1/service.proto\x12\x0b\x65kgmorph.v1\x1a\x16\x65kgmorph/v1/data.proto\x1a#google/longrunning/operations.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x12\n\x10GetServerRequest\"0\n\x06Server\x12\x0f\n\x07version\x18\x01 \x01(\t\x12\x15\n\rarchive_roots\x18\x02 \x03(\t\"\xca\x01\n\x05Model\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0e\n\x06\x64igest\x18\x02 \x01(\t\x12#\n\x04spec\x18\x03 \x01(\x0b\x32\x15.ekgmorph.v1.BeatSpec\x12,\n\x08outcomes\x18\x04 \x03(\x0b\x32\x1a.ekgmorph.v1.Model.Outcome\x1aP\n\x07Outcome\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0c\n\x04unit\x18\x02 \x01(\t\x12\x0e\n\x06\x62inary\x18\x03 \x01(\x08\x12\x0b\n\x03low\x18\x04 \x01(\x01\x12\x0c\n\x04high\x18\x05 \x01(\x01\"\x13\n\x11ListModelsRequest\"8\n\x12ListModelsResponse\x12\"\n\x06models\x18\x01 \x03(\x0b\x32\x12.ekgmorph.v1.Model\" \n\x0fGetModelRequest\x12\r\n\x05model\x18\x01 \x01(\t\"\x1c\n\tFilePiece\x12\x0f\n\x07\x63ontent\x18\x01 \x01(\x0c\"D\n\x0ePredictRequest\x12\r\n\x05model\x18\x01 \x01(\t\x12#\n\x06inputs\x18\x02 \x01(\x0b\x32\x13.ekgmorph.v1.Inputs\"~\n\x0fPredictResponse\x12\x14\n\x0cmodel_digest\x18\x01 \x01(\t\x12\x10\n\x08outcomes\x18\x02 \x03(\t\x12\x1e\n\x04rows\x18\x03 \x03(\x0b\x32\x10.ekgmorph.v1.Row\x12#\n\x06scores\x18\x04 \x01(\x0b\x32\x13.ekgmorph.v1.Tensor\"\xca\x01\n\x0cMorphOptions\x12\r\n\x05model\x18\x01 \x01(\t\x12\x10\n\x08outcomes\x18\x02 \x03(\t\x12\x12\n\x08to_value\x18\x03 \x01(\x01H\x00\x12\x16\n\x0cto_reference\x18\x04 \x01(\tH\x00\x12\x0c\n\x02\x62y\x18\x05 \x01(\x01H\x00\x12\x13\n\x06\x66rames\x18\x06 \x01(\rH\x01\x88\x01\x01\x12\x11\n\tdirection\x18\x07 \x01(\t\x12\x12\n\nevery_beat\x18\x08 \x01(\x08\x12\x0e\n\x06\x63ohort\x18\t \x01(\tB\x08\n\x06targetB\t\n\x07_frames\"\x80\x01\n\x0cMorphRequest\x12*\n\x07options\x18\x01 \x01(\x0b\x32\x19.ekgmorph.v1.MorphOptions\x12#\n\x06inputs\x18\x02 \x01(\x0b\x32\x13.ekgmorph.v1.Inputs\x12\x1f\n\x04view\x18\x03 \x01(\x0e\x32\x11.ekgmorph.v1.View\"\xab\x02\n\x10SubmitJobRequest\x12\x34\n\x05start\x18\x01 \x01(\x0b\x32#.ekgmorph.v1.SubmitJobRequest.StartH\x00\x12%\n\x06inputs\x18\x02 \x01(\x0b\x32\x13.ekgmorph.v1.InputsH\x00\x12\'\n\x07\x61rchive\x18\x03 \x01(\x0b\x32\x14.ekgmorph.v1.ArchiveH\x00\x12\x36\n\x06\x66inish\x18\x04 \x01(\x0b\x32$.ekgmorph.v1.SubmitJobRequest.FinishH\x00\x1aG\n\x05Start\x12*\n\x07options\x18\x01 \x01(\x0b\x32\x19.ekgmorph.v1.MorphOptions\x12\x12\n\nrequest_id\x18\x02 \x01(\t\x1a\x08\n\x06\x46inishB\x06\n\x04part\"\xf5\x03\n\x03Job\x12%\n\x05state\x18\x01 \x01(\x0e\x32\x16.ekgmorph.v1.Job.State\x12*\n\x07options\x18\x02 \x01(\x0b\x32\x19.ekgmorph.v1.MorphOptions\x12\x0e\n\x06inputs\x18\x03 \x01(\x04\x12\x17\n\x0f\x66inished_inputs\x18\x04 \x01(\x04\x12,\n\x06\x63ounts\x18\x05 \x03(\x0b\x32\x1c.ekgmorph.v1.Job.CountsEntry\x12/\n\x0b\x63reate_time\x18\x06 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x1as\n\x06\x43ounts\x12\x38\n\tby_status\x18\x01 \x03(\x0b\x32%.ekgmorph.v1.Job.Counts.ByStatusEntry\x1a/\n\rByStatusEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x04:\x02\x38\x01\x1a\x46\n\x0b\x43ountsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12&\n\x05value\x18\x02 \x01(\x0b\x32\x17.ekgmorph.v1.Job.Counts:\x02\x38\x01\"V\n\x05State\x12\x15\n\x11STATE_UNSPECIFIED\x10\x00\x12\x11\n\rSTATE_RUNNING\x10\x01\x12\x0e\n\nSTATE_DONE\x10\x02\x12\x13\n\x0fSTATE_CANCELLED\x10\x03\"\x1f\n\x0fWatchJobRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\"k\n\x19StreamTrajectoriesRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07outcome\x18\x02 \x01(\t\x12\x1f\n\x04view\x18\x03 \x01(\x0e\x32\x11.ekgmorph.v1.View\x12\x0e\n\x06\x63ursor\x18\x04 \x01(\t\"Z\n\x11GetSummaryRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07outcome\x18\x02 \x01(\t\x12\x17\n\ncomponents\x18\x03 \x01(\rH\x00\x88\x01\x01\x42\r\n\x0b_components*?\n\x04View\x12\x14\n\x10VIEW_UNSPECIFIED\x10\x00\x12\x0f\n\x0bVIEW_FRAMES\x10\x01\x12\x10\n\x0cVIEW_LATENTS\x10\x02\x32\xf2\x05\n\x0cMorphService\x12?\n\tGetServer\x12\x1d.ekgmorph.v1.GetServerRequest\x1a\x13.ekgmorph.v1.Server\x12M\n\nListModels\x12\x1e.ekgmorph.v1.ListModelsRequest\x1a\x1f.ekgmorph.v1.ListModelsResponse\x12<\n\x08GetModel\x12\x1c.ekgmorph.v1.GetModelRequest\x1a\x12.ekgmorph.v1.Model\x12G\n\rStreamDecoder\x12\x1c.ekgmorph.v1.GetModelRequest\x1a\x16.ekgmorph.v1.FilePiece0\x01\x12\x44\n\x07Predict\x12\x1b.ekgmorph.v1.PredictRequest\x1a\x1c.ekgmorph.v1.PredictResponse\x12?\n\x05Morph\x12\x19.ekgmorph.v1.MorphRequest\x1a\x19.ekgmorph.v1.Trajectories0\x01\x12Z\n\tSubmitJob\x12\x1d.ekgmorph.v1.SubmitJobRequest\x1a\x1d.google.longrunning.Operation\"\r\xca\x41\n\n\x03Job\x12\x03Job(\x01\x12I\n\x08WatchJob\x12\x1c.ekgmorph.v1.WatchJobRequest\x1a\x1d.google.longrunning.Operation0\x01\x12Y\n\x12StreamTrajectories\x12&.ekgmorph.v1.StreamTrajectoriesRequest\x1a\x19.ekgmorph.v1.Trajectories0\x01\x12\x42\n\nGetSummary\x12\x1e.ekgmorph.v1.GetSummaryRequest\x1a\x14.ekgmorph.v1.Summaryb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19\x65kgmorph/v1/service.proto\x12\x0b\x65kgmorph.v1\x1a\x16\x65kgmorph/v1/data.proto\x1a#google/longrunning/operations.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x12\n\x10GetServerRequest\"0\n\x06Server\x12\x0f\n\x07version\x18\x01 \x01(\t\x12\x15\n\rarchive_roots\x18\x02 \x03(\t\"\xca\x01\n\x05Model\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0e\n\x06\x64igest\x18\x02 \x01(\t\x12#\n\x04spec\x18\x03 \x01(\x0b\x32\x15.ekgmorph.v1.BeatSpec\x12,\n\x08outcomes\x18\x04 \x03(\x0b\x32\x1a.ekgmorph.v1.Model.Outcome\x1aP\n\x07Outcome\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0c\n\x04unit\x18\x02 \x01(\t\x12\x0e\n\x06\x62inary\x18\x03 \x01(\x08\x12\x0b\n\x03low\x18\x04 \x01(\x01\x12\x0c\n\x04high\x18\x05 \x01(\x01\"\x13\n\x11ListModelsRequest\"8\n\x12ListModelsResponse\x12\"\n\x06models\x18\x01 \x03(\x0b\x32\x12.ekgmorph.v1.Model\" \n\x0fGetModelRequest\x12\r\n\x05model\x18\x01 \x01(\t\"\x1c\n\tFilePiece\x12\x0f\n\x07\x63ontent\x18\x01 \x01(\x0c\"D\n\x0ePredictRequest\x12\r\n\x05model\x18\x01 \x01(\t\x12#\n\x06inputs\x18\x02 \x01(\x0b\x32\x13.ekgmorph.v1.Inputs\"~\n\x0fPredictResponse\x12\x14\n\x0cmodel_digest\x18\x01 \x01(\t\x12\x10\n\x08outcomes\x18\x02 \x03(\t\x12\x1e\n\x04rows\x18\x03 \x03(\x0b\x32\x10.ekgmorph.v1.Row\x12#\n\x06scores\x18\x04 \x01(\x0b\x32\x13.ekgmorph.v1.Tensor\"\xcd\x02\n\x0cMorphOptions\x12\r\n\x05model\x18\x01 \x01(\t\x12\x10\n\x08outcomes\x18\x02 \x03(\t\x12\x12\n\x08to_value\x18\x03 \x01(\x01H\x00\x12\x16\n\x0cto_reference\x18\x04 \x01(\tH\x00\x12\x0c\n\x02\x62y\x18\x05 \x01(\x01H\x00\x12\x13\n\x06\x66rames\x18\x06 \x01(\rH\x01\x88\x01\x01\x12\x11\n\tdirection\x18\x07 \x01(\t\x12\x12\n\nevery_beat\x18\x08 \x01(\x08\x12\x0e\n\x06\x63ohort\x18\t \x01(\t\x12\x0c\n\x04hold\x18\n \x03(\t\x12\x12\n\nkeep_leads\x18\x0b \x03(\t\x12\x33\n\tkeep_time\x18\x0c \x01(\x0b\x32 .ekgmorph.v1.MorphOptions.Window\x1a*\n\x06Window\x12\x10\n\x08start_ms\x18\x01 \x01(\x01\x12\x0e\n\x06\x65nd_ms\x18\x02 \x01(\x01\x42\x08\n\x06targetB\t\n\x07_frames\"\x80\x01\n\x0cMorphRequest\x12*\n\x07options\x18\x01 \x01(\x0b\x32\x19.ekgmorph.v1.MorphOptions\x12#\n\x06inputs\x18\x02 \x01(\x0b\x32\x13.ekgmorph.v1.Inputs\x12\x1f\n\x04view\x18\x03 \x01(\x0e\x32\x11.ekgmorph.v1.View\"g\n\x0e\x45xplainRequest\x12*\n\x07options\x18\x01 \x01(\x0b\x32\x19.ekgmorph.v1.MorphOptions\x12)\n\x06morphs\x18\x02 \x01(\x0b\x32\x19.ekgmorph.v1.Trajectories\"\xab\x02\n\x10SubmitJobRequest\x12\x34\n\x05start\x18\x01 \x01(\x0b\x32#.ekgmorph.v1.SubmitJobRequest.StartH\x00\x12%\n\x06inputs\x18\x02 \x01(\x0b\x32\x13.ekgmorph.v1.InputsH\x00\x12\'\n\x07\x61rchive\x18\x03 \x01(\x0b\x32\x14.ekgmorph.v1.ArchiveH\x00\x12\x36\n\x06\x66inish\x18\x04 \x01(\x0b\x32$.ekgmorph.v1.SubmitJobRequest.FinishH\x00\x1aG\n\x05Start\x12*\n\x07options\x18\x01 \x01(\x0b\x32\x19.ekgmorph.v1.MorphOptions\x12\x12\n\nrequest_id\x18\x02 \x01(\t\x1a\x08\n\x06\x46inishB\x06\n\x04part\"\xf5\x03\n\x03Job\x12%\n\x05state\x18\x01 \x01(\x0e\x32\x16.ekgmorph.v1.Job.State\x12*\n\x07options\x18\x02 \x01(\x0b\x32\x19.ekgmorph.v1.MorphOptions\x12\x0e\n\x06inputs\x18\x03 \x01(\x04\x12\x17\n\x0f\x66inished_inputs\x18\x04 \x01(\x04\x12,\n\x06\x63ounts\x18\x05 \x03(\x0b\x32\x1c.ekgmorph.v1.Job.CountsEntry\x12/\n\x0b\x63reate_time\x18\x06 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x1as\n\x06\x43ounts\x12\x38\n\tby_status\x18\x01 \x03(\x0b\x32%.ekgmorph.v1.Job.Counts.ByStatusEntry\x1a/\n\rByStatusEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x04:\x02\x38\x01\x1a\x46\n\x0b\x43ountsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12&\n\x05value\x18\x02 \x01(\x0b\x32\x17.ekgmorph.v1.Job.Counts:\x02\x38\x01\"V\n\x05State\x12\x15\n\x11STATE_UNSPECIFIED\x10\x00\x12\x11\n\rSTATE_RUNNING\x10\x01\x12\x0e\n\nSTATE_DONE\x10\x02\x12\x13\n\x0fSTATE_CANCELLED\x10\x03\"\x1f\n\x0fWatchJobRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\"k\n\x19StreamTrajectoriesRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07outcome\x18\x02 \x01(\t\x12\x1f\n\x04view\x18\x03 \x01(\x0e\x32\x11.ekgmorph.v1.View\x12\x0e\n\x06\x63ursor\x18\x04 \x01(\t\"Z\n\x11GetSummaryRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07outcome\x18\x02 \x01(\t\x12\x17\n\ncomponents\x18\x03 \x01(\rH\x00\x88\x01\x01\x42\r\n\x0b_components*?\n\x04View\x12\x14\n\x10VIEW_UNSPECIFIED\x10\x00\x12\x0f\n\x0bVIEW_FRAMES\x10\x01\x12\x10\n\x0cVIEW_LATENTS\x10\x02\x32\xb1\x06\n\x0cMorphService\x12?\n\tGetServer\x12\x1d.ekgmorph.v1.GetServerRequest\x1a\x13.ekgmorph.v1.Server\x12M\n\nListModels\x12\x1e.ekgmorph.v1.ListModelsRequest\x1a\x1f.ekgmorph.v1.ListModelsResponse\x12<\n\x08GetModel\x12\x1c.ekgmorph.v1.GetModelRequest\x1a\x12.ekgmorph.v1.Model\x12G\n\rStreamDecoder\x12\x1c.ekgmorph.v1.GetModelRequest\x1a\x16.ekgmorph.v1.FilePiece0\x01\x12\x44\n\x07Predict\x12\x1b.ekgmorph.v1.PredictRequest\x1a\x1c.ekgmorph.v1.PredictResponse\x12?\n\x05Morph\x12\x19.ekgmorph.v1.MorphRequest\x1a\x19.ekgmorph.v1.Trajectories0\x01\x12=\n\x07\x45xplain\x12\x1b.ekgmorph.v1.ExplainRequest\x1a\x15.ekgmorph.v1.Evidence\x12Z\n\tSubmitJob\x12\x1d.ekgmorph.v1.SubmitJobRequest\x1a\x1d.google.longrunning.Operation\"\r\xca\x41\n\n\x03Job\x12\x03Job(\x01\x12I\n\x08WatchJob\x12\x1c.ekgmorph.v1.WatchJobRequest\x1a\x1d.google.longrunning.Operation0\x01\x12Y\n\x12StreamTrajectories\x12&.ekgmorph.v1.StreamTrajectoriesRequest\x1a\x19.ekgmorph.v1.Trajectories0\x01\x12\x42\n\nGetSummary\x12\x1e.ekgmorph.v1.GetSummaryRequest\x1a\x14.ekgmorph.v1.Summaryb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -40,8 +40,8 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_JOB_COUNTSENTRY']._serialized_options = b'8\001'
   _globals['_MORPHSERVICE'].methods_by_name['SubmitJob']._loaded_options = None
   _globals['_MORPHSERVICE'].methods_by_name['SubmitJob']._serialized_options = b'\312A\n\n\003Job\022\003Job'
-  _globals['_VIEW']._serialized_start=2128
-  _globals['_VIEW']._serialized_end=2191
+  _globals['_VIEW']._serialized_start=2364
+  _globals['_VIEW']._serialized_end=2427
   _globals['_GETSERVERREQUEST']._serialized_start=136
   _globals['_GETSERVERREQUEST']._serialized_end=154
   _globals['_SERVER']._serialized_start=156
@@ -63,31 +63,35 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_PREDICTRESPONSE']._serialized_start=624
   _globals['_PREDICTRESPONSE']._serialized_end=750
   _globals['_MORPHOPTIONS']._serialized_start=753
-  _globals['_MORPHOPTIONS']._serialized_end=955
-  _globals['_MORPHREQUEST']._serialized_start=958
-  _globals['_MORPHREQUEST']._serialized_end=1086
-  _globals['_SUBMITJOBREQUEST']._serialized_start=1089
-  _globals['_SUBMITJOBREQUEST']._serialized_end=1388
-  _globals['_SUBMITJOBREQUEST_START']._serialized_start=1299
-  _globals['_SUBMITJOBREQUEST_START']._serialized_end=1370
-  _globals['_SUBMITJOBREQUEST_FINISH']._serialized_start=1372
-  _globals['_SUBMITJOBREQUEST_FINISH']._serialized_end=1380
-  _globals['_JOB']._serialized_start=1391
-  _globals['_JOB']._serialized_end=1892
-  _globals['_JOB_COUNTS']._serialized_start=1617
-  _globals['_JOB_COUNTS']._serialized_end=1732
-  _globals['_JOB_COUNTS_BYSTATUSENTRY']._serialized_start=1685
-  _globals['_JOB_COUNTS_BYSTATUSENTRY']._serialized_end=1732
-  _globals['_JOB_COUNTSENTRY']._serialized_start=1734
-  _globals['_JOB_COUNTSENTRY']._serialized_end=1804
-  _globals['_JOB_STATE']._serialized_start=1806
-  _globals['_JOB_STATE']._serialized_end=1892
-  _globals['_WATCHJOBREQUEST']._serialized_start=1894
-  _globals['_WATCHJOBREQUEST']._serialized_end=1925
-  _globals['_STREAMTRAJECTORIESREQUEST']._serialized_start=1927
-  _globals['_STREAMTRAJECTORIESREQUEST']._serialized_end=2034
-  _globals['_GETSUMMARYREQUEST']._serialized_start=2036
-  _globals['_GETSUMMARYREQUEST']._serialized_end=2126
-  _globals['_MORPHSERVICE']._serialized_start=2194
-  _globals['_MORPHSERVICE']._serialized_end=2948
+  _globals['_MORPHOPTIONS']._serialized_end=1086
+  _globals['_MORPHOPTIONS_WINDOW']._serialized_start=1023
+  _globals['_MORPHOPTIONS_WINDOW']._serialized_end=1065
+  _globals['_MORPHREQUEST']._serialized_start=1089
+  _globals['_MORPHREQUEST']._serialized_end=1217
+  _globals['_EXPLAINREQUEST']._serialized_start=1219
+  _globals['_EXPLAINREQUEST']._serialized_end=1322
+  _globals['_SUBMITJOBREQUEST']._serialized_start=1325
+  _globals['_SUBMITJOBREQUEST']._serialized_end=1624
+  _globals['_SUBMITJOBREQUEST_START']._serialized_start=1535
+  _globals['_SUBMITJOBREQUEST_START']._serialized_end=1606
+  _globals['_SUBMITJOBREQUEST_FINISH']._serialized_start=1608
+  _globals['_SUBMITJOBREQUEST_FINISH']._serialized_end=1616
+  _globals['_JOB']._serialized_start=1627
+  _globals['_JOB']._serialized_end=2128
+  _globals['_JOB_COUNTS']._serialized_start=1853
+  _globals['_JOB_COUNTS']._serialized_end=1968
+  _globals['_JOB_COUNTS_BYSTATUSENTRY']._serialized_start=1921
+  _globals['_JOB_COUNTS_BYSTATUSENTRY']._serialized_end=1968
+  _globals['_JOB_COUNTSENTRY']._serialized_start=1970
+  _globals['_JOB_COUNTSENTRY']._serialized_end=2040
+  _globals['_JOB_STATE']._serialized_start=2042
+  _globals['_JOB_STATE']._serialized_end=2128
+  _globals['_WATCHJOBREQUEST']._serialized_start=2130
+  _globals['_WATCHJOBREQUEST']._serialized_end=2161
+  _globals['_STREAMTRAJECTORIESREQUEST']._serialized_start=2163
+  _globals['_STREAMTRAJECTORIESREQUEST']._serialized_end=2270
+  _globals['_GETSUMMARYREQUEST']._serialized_start=2272
+  _globals['_GETSUMMARYREQUEST']._serialized_end=2362
+  _globals['_MORPHSERVICE']._serialized_start=2430
+  _globals['_MORPHSERVICE']._serialized_end=3247
 # @@protoc_insertion_point(module_scope)

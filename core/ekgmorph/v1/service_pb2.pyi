@@ -31,7 +31,9 @@ class _ViewEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_View.ValueType],
     """Read as VIEW_FRAMES."""
     VIEW_FRAMES: _View.ValueType  # 1
     VIEW_LATENTS: _View.ValueType  # 2
-    """Far smaller. Frame t is starts + decoder(latents[t]) - decoder(latents[0])."""
+    """Far smaller. Frame t is starts + decoder(latents[t]) - decoder(latents[0]), less
+    any change in what is kept.
+    """
 
 class View(_View, metaclass=_ViewEnumTypeWrapper): ...
 
@@ -39,7 +41,9 @@ VIEW_UNSPECIFIED: View.ValueType  # 0
 """Read as VIEW_FRAMES."""
 VIEW_FRAMES: View.ValueType  # 1
 VIEW_LATENTS: View.ValueType  # 2
-"""Far smaller. Frame t is starts + decoder(latents[t]) - decoder(latents[0])."""
+"""Far smaller. Frame t is starts + decoder(latents[t]) - decoder(latents[0]), less
+any change in what is kept.
+"""
 Global___View: _TypeAlias = View  # noqa: Y015
 
 @_typing.final
@@ -279,6 +283,28 @@ Global___PredictResponse: _TypeAlias = PredictResponse  # noqa: Y015
 class MorphOptions(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
+    @_typing.final
+    class Window(_message.Message):
+        """In milliseconds from the middle of the QRS."""
+
+        DESCRIPTOR: _descriptor.Descriptor
+
+        START_MS_FIELD_NUMBER: _builtins.int
+        END_MS_FIELD_NUMBER: _builtins.int
+        start_ms: _builtins.float
+        end_ms: _builtins.float
+        def __init__(
+            self,
+            *,
+            start_ms: _builtins.float | None = ...,
+            end_ms: _builtins.float | None = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["end_ms", b"end_ms", "start_ms", b"start_ms"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     MODEL_FIELD_NUMBER: _builtins.int
     OUTCOMES_FIELD_NUMBER: _builtins.int
     TO_VALUE_FIELD_NUMBER: _builtins.int
@@ -288,6 +314,9 @@ class MorphOptions(_message.Message):
     DIRECTION_FIELD_NUMBER: _builtins.int
     EVERY_BEAT_FIELD_NUMBER: _builtins.int
     COHORT_FIELD_NUMBER: _builtins.int
+    HOLD_FIELD_NUMBER: _builtins.int
+    KEEP_LEADS_FIELD_NUMBER: _builtins.int
+    KEEP_TIME_FIELD_NUMBER: _builtins.int
     model: _builtins.str
     """A name or a digest; empty for the default."""
     to_value: _builtins.float
@@ -299,7 +328,7 @@ class MorphOptions(_message.Message):
     frames: _builtins.int
     """2 to 65; 17 if unset."""
     direction: _builtins.str
-    """"population" if empty, or "gradient"."""
+    """"population" if empty, "gradient" or "riemannian"."""
     every_beat: _builtins.bool
     """Morph each beat of a recording rather than its median beat."""
     cohort: _builtins.str
@@ -307,6 +336,18 @@ class MorphOptions(_message.Message):
     @_builtins.property
     def outcomes(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Each is morphed on its own, from the same beats."""
+
+    @_builtins.property
+    def hold(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Outcomes whose scores stay as they are."""
+
+    @_builtins.property
+    def keep_leads(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Leads that stay as they are."""
+
+    @_builtins.property
+    def keep_time(self) -> Global___MorphOptions.Window:
+        """A stretch of the beat that stays as it is."""
 
     def __init__(
         self,
@@ -320,10 +361,13 @@ class MorphOptions(_message.Message):
         direction: _builtins.str | None = ...,
         every_beat: _builtins.bool | None = ...,
         cohort: _builtins.str | None = ...,
+        hold: _abc.Iterable[_builtins.str] | None = ...,
+        keep_leads: _abc.Iterable[_builtins.str] | None = ...,
+        keep_time: Global___MorphOptions.Window | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_frames", b"_frames", "by", b"by", "frames", b"frames", "target", b"target", "to_reference", b"to_reference", "to_value", b"to_value"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_frames", b"_frames", "by", b"by", "frames", b"frames", "keep_time", b"keep_time", "target", b"target", "to_reference", b"to_reference", "to_value", b"to_value"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_frames", b"_frames", "by", b"by", "cohort", b"cohort", "direction", b"direction", "every_beat", b"every_beat", "frames", b"frames", "model", b"model", "outcomes", b"outcomes", "target", b"target", "to_reference", b"to_reference", "to_value", b"to_value"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_frames", b"_frames", "by", b"by", "cohort", b"cohort", "direction", b"direction", "every_beat", b"every_beat", "frames", b"frames", "hold", b"hold", "keep_leads", b"keep_leads", "keep_time", b"keep_time", "model", b"model", "outcomes", b"outcomes", "target", b"target", "to_reference", b"to_reference", "to_value", b"to_value"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__frames: _TypeAlias = _typing.Literal["frames"]  # noqa: Y015
     _WhichOneofArgType__frames: _TypeAlias = _typing.Literal["_frames", b"_frames"]  # noqa: Y015
@@ -362,6 +406,34 @@ class MorphRequest(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___MorphRequest: _TypeAlias = MorphRequest  # noqa: Y015
+
+@_typing.final
+class ExplainRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    OPTIONS_FIELD_NUMBER: _builtins.int
+    MORPHS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def options(self) -> Global___MorphOptions:
+        """As they were for the morph."""
+
+    @_builtins.property
+    def morphs(self) -> _data_pb2.Trajectories:
+        """A message from Morph or StreamTrajectories, in VIEW_LATENTS."""
+
+    def __init__(
+        self,
+        *,
+        options: Global___MorphOptions | None = ...,
+        morphs: _data_pb2.Trajectories | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["morphs", b"morphs", "options", b"options"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["morphs", b"morphs", "options", b"options"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ExplainRequest: _TypeAlias = ExplainRequest  # noqa: Y015
 
 @_typing.final
 class SubmitJobRequest(_message.Message):

@@ -67,6 +67,11 @@ class MorphServiceStub:
                 request_serializer=ekgmorph_dot_v1_dot_service__pb2.MorphRequest.SerializeToString,
                 response_deserializer=ekgmorph_dot_v1_dot_data__pb2.Trajectories.FromString,
                 _registered_method=True)
+        self.Explain = channel.unary_unary(
+                '/ekgmorph.v1.MorphService/Explain',
+                request_serializer=ekgmorph_dot_v1_dot_service__pb2.ExplainRequest.SerializeToString,
+                response_deserializer=ekgmorph_dot_v1_dot_data__pb2.Evidence.FromString,
+                _registered_method=True)
         self.SubmitJob = channel.stream_unary(
                 '/ekgmorph.v1.MorphService/SubmitJob',
                 request_serializer=ekgmorph_dot_v1_dot_service__pb2.SubmitJobRequest.SerializeToString,
@@ -135,6 +140,13 @@ class MorphServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def Explain(self, request, context):
+        """The evidence for up to 256 morphs.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def SubmitJob(self, request_iterator, context):
         """Store a job. The answer comes once the job is on disk.
         """
@@ -195,6 +207,11 @@ def add_MorphServiceServicer_to_server(servicer, server):
                     servicer.Morph,
                     request_deserializer=ekgmorph_dot_v1_dot_service__pb2.MorphRequest.FromString,
                     response_serializer=ekgmorph_dot_v1_dot_data__pb2.Trajectories.SerializeToString,
+            ),
+            'Explain': grpc.unary_unary_rpc_method_handler(
+                    servicer.Explain,
+                    request_deserializer=ekgmorph_dot_v1_dot_service__pb2.ExplainRequest.FromString,
+                    response_serializer=ekgmorph_dot_v1_dot_data__pb2.Evidence.SerializeToString,
             ),
             'SubmitJob': grpc.stream_unary_rpc_method_handler(
                     servicer.SubmitJob,
@@ -380,6 +397,33 @@ class MorphService:
             '/ekgmorph.v1.MorphService/Morph',
             ekgmorph_dot_v1_dot_service__pb2.MorphRequest.SerializeToString,
             ekgmorph_dot_v1_dot_data__pb2.Trajectories.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Explain(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/ekgmorph.v1.MorphService/Explain',
+            ekgmorph_dot_v1_dot_service__pb2.ExplainRequest.SerializeToString,
+            ekgmorph_dot_v1_dot_data__pb2.Evidence.FromString,
             options,
             channel_credentials,
             insecure,

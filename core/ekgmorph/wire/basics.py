@@ -16,6 +16,7 @@ from ekgmorph.v1 import data_pb2
 MAX_MESSAGE_BYTES = 64 * 2**20
 USUAL_MESSAGE_BYTES = 2 * 2**20
 MAX_CALL_INPUTS = 1024
+MAX_EXPLAINED = 256
 MAX_PATTERNS = 1000
 
 _DTYPES: dict[int, np.dtype[Any]] = {
@@ -44,6 +45,11 @@ def unpack_tensor(message: data_pb2.Tensor) -> Floats:
             f"bytes but has {len(data):,}; check its shape and type"
         )
     return np.frombuffer(data, dtype).reshape(shape)
+
+
+def unpack_strips(message: data_pb2.Tensor, count: int) -> Floats:
+    """They are left out when there are none."""
+    return unpack_tensor(message) if message.shape else np.empty((count, 0), np.float32)
 
 
 def pack_rows(rows: Iterable[Row]) -> list[data_pb2.Row]:

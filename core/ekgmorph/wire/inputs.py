@@ -7,7 +7,7 @@ from pathlib import Path
 from ekgmorph.archives.access import read_under_roots
 from ekgmorph.arrays import Floats
 from ekgmorph.beats.collection import check_spec
-from ekgmorph.beats.rows import BeatRows, Row, rows_of_array
+from ekgmorph.beats.rows import BeatRows, Cutting, Row, rows_of_array
 from ekgmorph.beats.sources import ReadOptions, RecordingFile, Source
 from ekgmorph.errors import InputError, RecordingError
 from ekgmorph.recordings.recording import Recording
@@ -20,6 +20,7 @@ from ekgmorph.wire.basics import (
     pack_tensor,
     unpack_rows,
     unpack_spec,
+    unpack_strips,
     unpack_tensor,
 )
 
@@ -27,22 +28,27 @@ MAX_UPLOAD_BYTES = MAX_MESSAGE_BYTES - 4 * 2**20
 
 
 def pack_beats(
-    signal: Floats, rows: Sequence[Row] = (), spec: BeatSpec | None = None
+    signal: Floats,
+    rows: Sequence[Row] = (),
+    spec: BeatSpec | None = None,
+    strips: Floats | None = None,
 ) -> data_pb2.Inputs:
     message = data_pb2.Inputs()
     pack_tensor(signal, message.beats.signal)
     message.beats.rows.extend(pack_rows(rows))
+    if strips is not None and strips.size:
+        pack_tensor(strips, message.beats.strips)
     if spec:
         message.beats.spec.CopyFrom(pack_spec(spec))
     return message
 
 
-def unpack_beats(message: data_pb2.Beats, spec: BeatSpec, first_input: int) -> BeatRows:
+def unpack_beats(message: data_pb2.Beats, cutting: Cutting, first_input: int) -> BeatRows:
     if message.HasField("spec"):
-        check_spec(unpack_spec(message.spec), spec)
-    return rows_of_array(
-        unpack_tensor(message.signal), spec, unpack_rows(message.rows), first_input
-    )
+        check_spec(unpack_spec(message.spec), cutting.spec)
+    signal = unpack_tensor(message.signal)
+    strips = unpack_strips(message.strips, len(signal))
+    return rows_of_array(signal, cutting, unpack_rows(message.rows), strips, first_input)
 
 
 def pack_read_options(options: ReadOptions) -> data_pb2.ReadOptions:

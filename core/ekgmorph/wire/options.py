@@ -1,39 +1,39 @@
 """Morph options as messages."""
 
-from ekgmorph.errors import InputError
-from ekgmorph.morph.directions import DEFAULT_DIRECTION
-from ekgmorph.morph.request import DEFAULT_FRAMES
+from ekgmorph.morph.request import DEFAULT_DIRECTION, DEFAULT_FRAMES, normal_course
 from ekgmorph.results.plan import Options
 from ekgmorph.v1 import service_pb2
 
 
 def pack_options(options: Options, model: str) -> service_pb2.MorphOptions:
-    if options.to is not None and options.by is not None:
-        raise InputError("give exactly one of `to` and `by`")
-    try:
-        return service_pb2.MorphOptions(
-            model=model,
-            outcomes=options.outcomes,
-            to_value=None if isinstance(options.to, str | None) else float(options.to),
-            to_reference=options.to if isinstance(options.to, str) else None,
-            by=None if options.by is None else float(options.by),
-            frames=options.frames,
-            direction=options.direction,
-            every_beat=options.every_beat,
-            cohort=options.cohort,
-        )
-    except (TypeError, ValueError) as error:
-        raise InputError(f"{options} holds a value of the wrong kind: {error}") from None
+    course = options.course
+    message = service_pb2.MorphOptions(
+        model=model,
+        outcomes=options.outcomes,
+        to_value=None if isinstance(course.to, str) else course.to,
+        to_reference=course.to if isinstance(course.to, str) else None,
+        by=course.by,
+        frames=course.frames,
+        direction=course.direction,
+        hold=course.hold,
+        keep_leads=course.keep_leads,
+        every_beat=options.every_beat,
+        cohort=options.cohort,
+    )
+    if course.keep_ms:
+        message.keep_time.start_ms, message.keep_time.end_ms = course.keep_ms
+    return message
 
 
 def unpack_options(message: service_pb2.MorphOptions) -> Options:
-    target = message.WhichOneof("target")
-    return Options(
-        tuple(message.outcomes),
+    target, kept = message.WhichOneof("target"), message.keep_time
+    course = normal_course(
         getattr(message, target) if target in ("to_value", "to_reference") else None,
         message.by if target == "by" else None,
         message.frames if message.HasField("frames") else DEFAULT_FRAMES,
         message.direction or DEFAULT_DIRECTION,
-        message.every_beat,
-        message.cohort,
+        message.hold,
+        message.keep_leads,
+        (kept.start_ms, kept.end_ms) if message.HasField("keep_time") else None,
     )
+    return Options(tuple(message.outcomes), course, message.every_beat, message.cohort)

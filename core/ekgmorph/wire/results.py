@@ -1,5 +1,7 @@
 """Morphs and their summaries as messages."""
 
+import math
+
 import numpy as np
 
 from ekgmorph.model.runtime import Graph
@@ -7,7 +9,15 @@ from ekgmorph.morph.stepping import STATUSES
 from ekgmorph.morph.summary import Summary
 from ekgmorph.results.morphs import Morphs, Origin
 from ekgmorph.v1 import data_pb2
-from ekgmorph.wire.basics import pack_rows, pack_tensor, unpack_rows, unpack_tensor
+from ekgmorph.wire.basics import (
+    MAX_EXPLAINED,
+    USUAL_MESSAGE_BYTES,
+    pack_rows,
+    pack_tensor,
+    unpack_rows,
+    unpack_strips,
+    unpack_tensor,
+)
 
 _STATUS_NUMBERS = {status: data_pb2.Status.Value(f"STATUS_{status.upper()}") for status in STATUSES}
 _STATUS_NAMES = {number: status for status, number in _STATUS_NUMBERS.items()}
@@ -24,6 +34,8 @@ def pack_morphs(
     message.status[:] = [_STATUS_NUMBERS[status] for status in morphs.status.tolist()]
     for name in ("scores", "targets", *(("frames",) if as_frames else ("starts", "latents"))):
         pack_tensor(np.asarray(getattr(morphs, name)), getattr(message, name))
+    if morphs.strips.shape[1]:
+        pack_tensor(morphs.strips, message.strips)
     return message
 
 
@@ -38,8 +50,15 @@ def unpack_morphs(message: data_pb2.Trajectories, origin: Origin, decoder: Graph
         unpack_tensor(message.scores),
         unpack_tensor(message.targets),
         np.array([_STATUS_NAMES[number] for number in message.status], str),
+        unpack_strips(message.strips, len(message.rows)),
         tuple(message.devices),
     )
+
+
+def explained_at_once(morphs: Morphs) -> int:
+    """How many morphs' evidence fits a message, and their strips a request."""
+    row_bytes = 8 * math.prod(morphs.spec.shape) + morphs.strips.shape[1] + 2048
+    return max(1, min(MAX_EXPLAINED, USUAL_MESSAGE_BYTES // row_bytes))
 
 
 def pack_summary(summary: Summary) -> data_pb2.Summary:

@@ -1,0 +1,1 @@
+"""What a morph changed, and which of that the predictor used."""

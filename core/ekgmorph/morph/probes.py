@@ -1,0 +1,83 @@
+"""A predictor's score and gradient as a batch of beats changes."""
+
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ekgmorph.arrays import Floats, Ints
+from ekgmorph.model.manifest import Head
+from ekgmorph.model.networks import Networks
+from ekgmorph.model.strips import unpack_strips
+from ekgmorph.morph.keeping import Keep, keep_nothing
+
+if TYPE_CHECKING:
+    from ekgmorph.morph.overlay import Overlay
+
+# Takes points for some rows of the batch, and those rows. Gives the score and its gradient there.
+Probe = Callable[[Floats, Ints], tuple[Floats, Floats]]
+
+
+def signal_probe(networks: Networks, head: Head, beats: Floats, strips: Floats) -> Probe:
+    """Its points are changes to the beats. A strip predictor sees them laid onto the strips."""
+    if head.network not in networks.manifest.strips:
+        return lambda change, rows: networks.input_gradient(head, beats[rows] + change)
+    signal, overlay = strips_with_overlay(networks, head, strips)
+
+    def for_every_row(values: Floats, rows: Ints) -> Floats:
+        whole = np.zeros((len(beats), *values.shape[1:]), np.float32)
+        whole[rows] = values
+        return whole
+
+    def probe(change: Floats, rows: Ints) -> tuple[Floats, Floats]:
+        changed = signal[rows] + overlay(for_every_row(change, rows))[rows]
+        score, gradient = networks.input_gradient(head, changed)
+        return score, overlay.transposed(for_every_row(gradient, rows))[rows]
+
+    return probe
+
+
+def strips_with_overlay(networks: Networks, head: Head, strips: Floats) -> tuple[Floats, "Overlay"]:
+    from ekgmorph.morph.overlay import Overlay  # SciPy is slow to import
+
+    own = unpack_strips(strips, networks.manifest.strips, head.network)
+    spec = networks.manifest.strips[head.network]
+    layout = (spec.leads, spec.rate_hz, spec.samples)
+    return own.signal, Overlay(networks.bundle.spec, *layout, own.complexes_s, own.changed)
+
+
+def scores_after(
+    networks: Networks, heads: Sequence[Head], beats: Floats, strips: Floats, change: Floats
+) -> Floats:
+    """`[n, heads]` raw scores once the beats, or their strips, have changed so."""
+    scores = {}
+    for head in heads:
+        if head.network not in scores:
+            inputs = beats + change
+            if head.network in networks.manifest.strips:
+                signal, overlay = strips_with_overlay(networks, head, strips)
+                inputs = signal + overlay(change)
+            scores[head.network] = networks.run(head.network, inputs)
+    return np.stack([scores[head.network][:, head.index] for head in heads], axis=1)
+
+
+def latent_probe(
+    networks: Networks, head: Head, beats: Floats, strips: Floats, decoded: Floats, keep: Keep
+) -> Probe:
+    """Its points are latents. `decoded` is what the beats' own latents decode to.
+
+    A morph starts at the patient: what the VAE cannot reconstruct rides along unchanged.
+    """
+    if keep is keep_nothing and head.network not in networks.manifest.strips:
+        context = networks.context(head, beats - decoded)
+        return lambda latents, rows: networks.score_and_gradient(
+            head, latents, context if len(rows) == len(context) else context[rows]
+        )
+    by_change = signal_probe(networks, head, beats, strips)
+
+    def probe(latents: Floats, rows: Ints) -> tuple[Floats, Floats]:
+        change = keep(networks.graphs["decoder"](latent=latents)[0] - decoded[rows])
+        score, gradient = by_change(change, rows)
+        return score, networks.graphs["decoder_vjp"](latent=latents, cotangent=keep(gradient))[0]
+
+    return probe
