@@ -11,7 +11,8 @@ demo: .venv/installed
 	$(BIN)/ekgmorph demo $(if $(OUT),--out "$(OUT)")
 
 test: lint
-	@scripts/provide.sh redis-server rclone chromium chromedriver
+	@scripts/provide.sh redis-server
+	-@scripts/provide.sh rclone chromium chromedriver helm docker-compose promtool grpcurl node
 	$(BIN)/python -m pytest $(ARGS)
 
 lint: .venv/installed-dev

@@ -22,8 +22,20 @@ class RecordingError(InputError):
     """One recording cannot be read, or yields no beat."""
 
 
+class LimitError(Error):
+    """The job is larger than this caller may ever submit, so retrying is pointless."""
+
+    status = "RESOURCE_EXHAUSTED"
+
+
+class UnauthenticatedError(Error):
+    """The call has no token, or one that is not valid."""
+
+    status = "UNAUTHENTICATED"
+
+
 class ForbiddenError(Error):
-    """The caller may not use this location."""
+    """The caller is blocked, or may not use this location."""
 
     status = "PERMISSION_DENIED"
 
@@ -56,7 +68,7 @@ class UnavailableError(Error):
 
 
 class CapacityError(Error):
-    """A queue or a disk is full. Retrying later is safe."""
+    """A queue or a disk is full, or calls come too fast. Retrying later is safe."""
 
     status = "RESOURCE_EXHAUSTED"
 

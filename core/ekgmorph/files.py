@@ -8,6 +8,8 @@ import msgspec
 
 from ekgmorph.errors import BundleError
 
+_NEW_FILE = os.O_WRONLY | os.O_CREAT | os.O_EXCL | getattr(os, "O_BINARY", 0)
+
 
 def make_private_folder(path: Path) -> None:
     """Create `path` and its parents durably, closed to other users of the machine."""
@@ -17,11 +19,11 @@ def make_private_folder(path: Path) -> None:
         sync_folder(path.parent)
 
 
-def write_durably(path: Path, content: bytes) -> None:
+def write_durably(path: Path, content: bytes, mode: int = 0o600) -> None:
     """After a crash `path` is either whole or as it was."""
     partial = path.with_name(f".{path.name}.{uuid.uuid4().hex}.partial")
     try:
-        with partial.open("wb") as file:
+        with os.fdopen(os.open(partial, _NEW_FILE, mode), "wb") as file:
             file.write(content)
             file.flush()
             os.fsync(file.fileno())

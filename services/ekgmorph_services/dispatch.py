@@ -7,11 +7,14 @@ from collections import defaultdict
 from collections.abc import AsyncIterator, Iterator
 
 import redis.asyncio
+from redis.asyncio.retry import Retry
+from redis.backoff import NoBackoff
 
 from ekgmorph.errors import Error, JobStateError, NotFoundError
 from ekgmorph.jobs.checks import check_pairing, needs_fsync_wait
-from ekgmorph.jobs.ledger import CHANGES, Ledger, connect_redis
-from ekgmorph.jobs.records import Committed, JobRecord, NewJob
+from ekgmorph.jobs.connections import client_options, connect_redis, plain_url
+from ekgmorph.jobs.ledger import CHANGES, Ledger
+from ekgmorph.jobs.records import Committed, JobRecord, NewJob, Room
 from ekgmorph.jobs.settings import Settings
 from ekgmorph.jobs.store import Store, job_folder
 from ekgmorph.jobs.wakeups import SWEEP_EVERY_S, make_celery, sweep, wake_worker
@@ -29,8 +32,15 @@ class Dispatcher:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.store = Store(settings.store)
-        self.ledger = Ledger(connect_redis(settings.redis_url))
-        self._celery = make_celery(settings.redis_url)
+        self.ledger = Ledger(connect_redis(settings))
+        self.async_redis = redis.asyncio.from_url(
+            plain_url(settings),
+            retry=Retry(NoBackoff(), 1, (redis.ConnectionError,)),
+            max_connections=2**16,
+            health_check_interval=10,
+            **client_options(settings),
+        )
+        self._celery = make_celery(settings)
         self._wakeup_wanted = asyncio.Event()
         self._waiters: defaultdict[str, set[asyncio.Event]] = defaultdict(set)
         self._chores: set[asyncio.Task[None]] = set()
@@ -42,27 +52,27 @@ class Dispatcher:
             for forever in (self._listen(), self._send_wakeups(), self._sweep(), self._tidy()):
                 group.create_task(forever)
 
-    async def create(self, job: NewJob) -> str:
-        job_id, wake = await asyncio.to_thread(self._create, job)
+    async def create(self, job: NewJob, room: Room) -> str:
+        job_id, wake = await asyncio.to_thread(self._create, job, room)
         if wake:
             self._wakeup_wanted.set()
         return job_id
 
-    async def states(self, job: str) -> AsyncIterator[JobRecord]:
+    async def states(self, job: str, caller: str) -> AsyncIterator[JobRecord]:
         """The job now, and after each change until it ends."""
         previous = None
-        with self._changes(job) as changed:
+        with self.changes(job) as changed:
             while True:
-                record = await asyncio.to_thread(self.ledger.job, job)
+                record = await asyncio.to_thread(self.ledger.job, job, caller)
                 if record != previous:
                     yield (previous := record)
                 if record.state != "running":
                     return
-                await _wait(changed)
+                await wait_for_change(changed)
 
     async def results(self, job: str, first: int, inputs: int) -> AsyncIterator[Committed]:
         """Results in input order, waiting for those that are still to come."""
-        with self._changes(job) as changed:
+        with self.changes(job) as changed:
             while first < inputs:
                 state, found = await asyncio.to_thread(
                     self.ledger.results, job, first, _RESULTS_PER_LOOK
@@ -76,7 +86,7 @@ class Dispatcher:
                     raise JobStateError(f"job {job} was cancelled; submit it again")
                 if state == "done":
                     raise JobStateError("the cursor is not from this job; start with none")
-                await _wait(changed)
+                await wait_for_change(changed)
 
     def delete(self, job: str, *, has_files: bool = True) -> None:
         """Blocks. If the files can't go now, the ledger has noted them for a later sweep."""
@@ -106,17 +116,17 @@ class Dispatcher:
     def _needs_fsync_wait(self) -> bool:
         return not self.settings.trust_redis and needs_fsync_wait(self.ledger.redis)
 
-    def _create(self, job: NewJob) -> tuple[str, bool]:
+    def _create(self, job: NewJob, room: Room) -> tuple[str, bool]:
         return self.ledger.create(
             job,
-            most_queued=self.settings.max_queued_chunks,
+            room,
             retention_s=3600 * self.settings.retention_hours,
             # Asked each time, since Redis may have come back with other settings.
             await_fsync=job.lane == "batch" and self._needs_fsync_wait(),
         )
 
     @contextlib.contextmanager
-    def _changes(self, job: str) -> Iterator[asyncio.Event]:
+    def changes(self, job: str) -> Iterator[asyncio.Event]:
         changed = asyncio.Event()
         self._waiters[job].add(changed)
         try:
@@ -129,8 +139,7 @@ class Dispatcher:
     async def _listen(self) -> None:
         while True:
             try:
-                client = redis.asyncio.from_url(self.settings.redis_url, health_check_interval=10)
-                async with client, client.pubsub(ignore_subscribe_messages=True) as subscription:
+                async with self.async_redis.pubsub(ignore_subscribe_messages=True) as subscription:
                     await subscription.subscribe(CHANGES)
                     while True:
                         if message := await subscription.get_message(timeout=_LOOK_AGAIN_S):
@@ -163,7 +172,7 @@ class Dispatcher:
             await asyncio.sleep(SWEEP_EVERY_S)
 
 
-async def _wait(changed: asyncio.Event) -> None:
+async def wait_for_change(changed: asyncio.Event) -> None:
     with contextlib.suppress(TimeoutError):
         async with asyncio.timeout(_LOOK_AGAIN_S):
             await changed.wait()

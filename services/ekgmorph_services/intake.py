@@ -8,7 +8,7 @@ from ekgmorph.archives.access import is_under, require_under
 from ekgmorph.archives.listing import check_pseudonym_key, fixed_part, list_entries, pseudonym
 from ekgmorph.beats.rows import BeatRows, Cutting
 from ekgmorph.beats.sources import Source
-from ekgmorph.errors import InputError
+from ekgmorph.errors import InputError, LimitError
 from ekgmorph.model.networks import Networks
 from ekgmorph.recordings.supplied import Supplied
 from ekgmorph.results.plan import Plan
@@ -16,7 +16,6 @@ from ekgmorph.v1 import data_pb2
 from ekgmorph.wire.basics import MAX_PATTERNS
 from ekgmorph.wire.inputs import pack_beats, unpack_beats, unpack_read_options, unpack_source
 
-MAX_JOB_INPUTS = 10_000_000
 _MAX_ID_CHARACTERS = 1024
 _MAX_FLAG_CHARACTERS = 256
 _CHUNK_BYTES = 8 * 2**20
@@ -44,7 +43,8 @@ class Intake:
         networks: Networks,
         roots: Sequence[str],
         chunk_morphs: int,
-        most_inputs: int,
+        call_limit: int | None,
+        job_limit: int,
     ) -> None:
         self.count = 0
         self._cutting = plan.cutting(networks.bundle)
@@ -53,7 +53,7 @@ class Intake:
         self.chunk_sizes: list[int] = []
         self.fingerprint = hashlib.sha256()
         self._plan, self._networks, self._roots = plan, networks, roots
-        self._chunk_morphs, self._most_inputs = chunk_morphs, most_inputs
+        self._chunk_morphs, self._call_limit, self._job_limit = chunk_morphs, call_limit, job_limit
         self._kind = ""
         self._chunked = 0
         self._recordings = data_pb2.Inputs()
@@ -128,7 +128,12 @@ class Intake:
             raise InputError("the job mixes beats and recordings; submit them as two jobs")
         self._kind = kind
         self.count += count
-        check_count(self.count, self._most_inputs)
+        if self._call_limit:
+            check_count(self.count, self._call_limit)
+        if self.count > self._job_limit:
+            raise LimitError(
+                f"the job is over your limit of {self._job_limit:,} inputs; submit it in parts"
+            )
 
     @property
     def _chunk_size(self) -> int:
@@ -159,9 +164,7 @@ def inputs_kind(inputs: data_pb2.Inputs) -> str:
 
 def check_count(count: int, most: int) -> None:
     if count > most:
-        raise InputError(
-            f"there are more than {most:,} inputs; submit them as jobs of up to {MAX_JOB_INPUTS:,}"
-        )
+        raise InputError(f"there are more than {most:,} inputs; submit them as a job")
 
 
 def checked_beats(message: data_pb2.Beats, cutting: Cutting, first_input: int) -> BeatRows:

@@ -16,19 +16,22 @@ from ekgmorph.errors import (
     UnavailableError,
 )
 from ekgmorph.jobs.ledger import CALL_LIFETIME_S
+from ekgmorph.jobs.overview import take_overview
 from ekgmorph.jobs.records import JobRecord
+from ekgmorph.logs import fields
 from ekgmorph.morph.summary import SummaryBuilder
 from ekgmorph.results.plan import pick_outcome
 from ekgmorph.v1 import data_pb2, service_pb2, service_pb2_grpc
 from ekgmorph.wire.basics import USUAL_MESSAGE_BYTES
 from ekgmorph.wire.results import pack_summary
 from ekgmorph_services import answers
+from ekgmorph_services.access import CALLER, Context
 from ekgmorph_services.catalogue import Catalogue, describe
 from ekgmorph_services.delivery import Delivery, leading_components, parse_cursor
 from ekgmorph_services.dispatch import Dispatcher
-from ekgmorph_services.operations import as_operation, job_id
-from ekgmorph_services.statuses import Context, errors_as_status
-from ekgmorph_services.submission import start_call, submit_job
+from ekgmorph_services.guard import concerning
+from ekgmorph_services.operations import as_operation, own_job
+from ekgmorph_services.submission import callers_room, start_call, submit_job
 
 _USUAL_COMPONENTS = 16
 
@@ -39,12 +42,16 @@ class MorphService(service_pb2_grpc.MorphServiceServicer):
     def __init__(self, dispatcher: Dispatcher, catalogue: Catalogue) -> None:
         self._dispatcher = dispatcher
         self._catalogue = catalogue
-        self._roots = dispatcher.settings.roots
 
     async def GetServer(
         self, request: service_pb2.GetServerRequest, context: Context
     ) -> service_pb2.Server:
-        return service_pb2.Server(version=__version__, archive_roots=self._roots)
+        return service_pb2.Server(version=__version__, archive_roots=CALLER.get().roots)
+
+    async def GetOverview(
+        self, request: service_pb2.GetOverviewRequest, context: Context
+    ) -> service_pb2.Overview:
+        return await asyncio.to_thread(take_overview, self._dispatcher.ledger, CALLER.get().name)
 
     async def ListModels(
         self, request: service_pb2.ListModelsRequest, context: Context
@@ -54,110 +61,97 @@ class MorphService(service_pb2_grpc.MorphServiceServicer):
     async def GetModel(
         self, request: service_pb2.GetModelRequest, context: Context
     ) -> service_pb2.Model:
-        async with errors_as_status(context):
-            return describe(await self._catalogue.find(request.model))
+        return describe(await self._catalogue.find(request.model))
 
     async def StreamDecoder(
         self, request: service_pb2.GetModelRequest, context: Context
     ) -> AsyncIterator[service_pb2.FilePiece]:
-        async with errors_as_status(context):
-            content = (await self._catalogue.find(request.model)).cpu_decoder.serialized
-            for first in range(0, len(content), USUAL_MESSAGE_BYTES):
-                yield service_pb2.FilePiece(content=content[first : first + USUAL_MESSAGE_BYTES])
+        content = (await self._catalogue.find(request.model)).cpu_decoder.serialized
+        for first in range(0, len(content), USUAL_MESSAGE_BYTES):
+            yield service_pb2.FilePiece(content=content[first : first + USUAL_MESSAGE_BYTES])
 
     async def Predict(
         self, request: service_pb2.PredictRequest, context: Context
     ) -> service_pb2.PredictResponse:
-        async with errors_as_status(context):
-            networks = await self._catalogue.find(request.model)
-            return await asyncio.to_thread(answers.predict, networks, request.inputs, self._roots)
+        networks = await self._catalogue.find(request.model)
+        return await asyncio.to_thread(
+            answers.predict, networks, request.inputs, CALLER.get().roots
+        )
 
     async def Explain(
         self, request: service_pb2.ExplainRequest, context: Context
     ) -> data_pb2.Evidence:
-        async with errors_as_status(context):
-            networks = await self._catalogue.find(
-                request.morphs.model_digest or request.options.model
-            )
-            return await asyncio.to_thread(answers.evidence, networks, request)
+        networks = await self._catalogue.find(request.morphs.model_digest or request.options.model)
+        return await asyncio.to_thread(answers.evidence, networks, request)
 
     async def Morph(
         self, request: service_pb2.MorphRequest, context: Context
     ) -> AsyncIterator[data_pb2.Trajectories]:
-        async with errors_as_status(context):
-            dispatcher, started = self._dispatcher, time.monotonic()
-            networks = await self._catalogue.find(request.options.model)
-            job = await start_call(dispatcher, networks, request.options, request.inputs)
-            plan = job.order.plan
-            delivery = Delivery(dispatcher.store, networks, plan, _as_frames(request.view))
-            try:
-                await dispatcher.create(job)
-                async for committed in dispatcher.results(job.id, 0, sum(job.chunk_sizes)):
-                    messages = delivery.messages(committed, plan.outcomes)
-                    if committed.inline and not delivery.as_frames:  # too quick to need a thread
-                        for message in messages:
-                            yield message
-                    else:
-                        async for message in _on_thread(messages):
-                            yield message
-            except NotFoundError:
-                if time.monotonic() - started < CALL_LIFETIME_S:
-                    raise UnavailableError("Redis lost this call; retry it") from None
-                raise DeadlineError(
-                    f"no worker answered in {CALL_LIFETIME_S} s; start one"
-                ) from None
-            finally:
-                dispatcher.discard_later(job)
+        dispatcher, started = self._dispatcher, time.monotonic()
+        networks = await self._catalogue.find(request.options.model)
+        job = await start_call(dispatcher, networks, request.options, request.inputs)
+        concerning(job.id)
+        plan = job.order.plan
+        delivery = Delivery(dispatcher.store, networks, plan, _as_frames(request.view))
+        try:
+            await dispatcher.create(job, callers_room(dispatcher))
+            async for committed in dispatcher.results(job.id, 0, sum(job.chunk_sizes)):
+                messages = delivery.messages(committed, plan.outcomes)
+                if committed.inline and not delivery.as_frames:  # too quick to need a thread
+                    for message in messages:
+                        yield message
+                else:
+                    async for message in _on_thread(messages):
+                        yield message
+        except NotFoundError:
+            if time.monotonic() - started < CALL_LIFETIME_S:
+                raise UnavailableError("Redis lost this call; retry it") from None
+            raise DeadlineError(f"no worker answered in {CALL_LIFETIME_S} s; start one") from None
+        finally:
+            dispatcher.discard_later(job)
 
     async def SubmitJob(
         self, request_iterator: AsyncIterator[service_pb2.SubmitJobRequest], context: Context
     ) -> operations_pb2.Operation:
-        async with errors_as_status(context):
-            job = await submit_job(self._dispatcher, self._catalogue, aiter(request_iterator))
-            record = await self._job(job)
-            log.info("job %s accepted, with %d inputs", job, record.inputs)
-            return as_operation(record)
+        job = await submit_job(self._dispatcher, self._catalogue, aiter(request_iterator))
+        record = await own_job(self._dispatcher, job)
+        log.info("accepted a job", extra=fields(job=job, inputs=record.inputs))
+        return as_operation(record)
 
     async def WatchJob(
         self, request: service_pb2.WatchJobRequest, context: Context
     ) -> AsyncIterator[operations_pb2.Operation]:
-        async with errors_as_status(context):
-            async for record in self._dispatcher.states(job_id(request.name)):
-                yield as_operation(record)
+        async for record in self._dispatcher.states(concerning(request.name), CALLER.get().name):
+            yield as_operation(record)
 
     async def StreamTrajectories(
         self, request: service_pb2.StreamTrajectoriesRequest, context: Context
     ) -> AsyncIterator[data_pb2.Trajectories]:
-        async with errors_as_status(context):
-            record = await self._job(request.name)
-            outcome = pick_outcome(record.plan.outcomes, request.outcome)
-            first, row = parse_cursor(request.cursor)
-            delivery = await self._delivery(record, _as_frames(request.view))
-            async for committed in self._dispatcher.results(record.id, first, record.inputs):
-                async for message in _on_thread(delivery.messages(committed, [outcome], row)):
-                    yield message
-                row = 0
+        record = await own_job(self._dispatcher, request.name)
+        outcome = pick_outcome(record.plan.outcomes, request.outcome)
+        first, row = parse_cursor(request.cursor)
+        delivery = await self._delivery(record, _as_frames(request.view))
+        async for committed in self._dispatcher.results(record.id, first, record.inputs):
+            async for message in _on_thread(delivery.messages(committed, [outcome], row)):
+                yield message
+            row = 0
 
     async def GetSummary(
         self, request: service_pb2.GetSummaryRequest, context: Context
     ) -> data_pb2.Summary:
-        async with errors_as_status(context):
-            record = await self._job(request.name)
-            outcome = pick_outcome(record.plan.outcomes, request.outcome)
-            if record.state != "done":
-                raise JobStateError(
-                    f"job {record.id} is {record.state}; only a finished job has a summary"
-                )
-            delivery = await self._delivery(record)
-            builder = SummaryBuilder(delivery.networks.manifest.shape)
-            async for committed in self._dispatcher.results(record.id, 0, record.inputs):
-                (morphs,) = await asyncio.to_thread(delivery.morphs, committed, [outcome])
-                await asyncio.to_thread(builder.add, morphs.frames, morphs.status)
-            wanted = request.components if request.HasField("components") else _USUAL_COMPONENTS
-            return pack_summary(leading_components(await asyncio.to_thread(builder.build), wanted))
-
-    async def _job(self, name: str) -> JobRecord:
-        return await asyncio.to_thread(self._dispatcher.ledger.job, job_id(name))
+        record = await own_job(self._dispatcher, request.name)
+        outcome = pick_outcome(record.plan.outcomes, request.outcome)
+        if record.state != "done":
+            raise JobStateError(
+                f"job {record.id} is {record.state}; only a finished job has a summary"
+            )
+        delivery = await self._delivery(record)
+        builder = SummaryBuilder(delivery.networks.manifest.shape)
+        async for committed in self._dispatcher.results(record.id, 0, record.inputs):
+            (morphs,) = await asyncio.to_thread(delivery.morphs, committed, [outcome])
+            await asyncio.to_thread(builder.add, morphs.frames, morphs.status)
+        wanted = request.components if request.HasField("components") else _USUAL_COMPONENTS
+        return pack_summary(leading_components(await asyncio.to_thread(builder.build), wanted))
 
     async def _delivery(self, record: JobRecord, as_frames: bool = False) -> Delivery:
         networks = await self._catalogue.find(record.plan.model_digest)

@@ -5,16 +5,17 @@ import uuid
 from collections.abc import AsyncIterator, Iterable
 
 from ekgmorph.errors import InputError
-from ekgmorph.jobs.records import NewJob, Order
+from ekgmorph.jobs.records import NewJob, Order, Room
 from ekgmorph.jobs.store import input_key
 from ekgmorph.model.networks import Networks
 from ekgmorph.results.plan import make_plan
 from ekgmorph.v1 import data_pb2, service_pb2
 from ekgmorph.wire.basics import MAX_CALL_INPUTS
 from ekgmorph.wire.options import unpack_options
+from ekgmorph_services.access import CALLER
 from ekgmorph_services.catalogue import Catalogue
 from ekgmorph_services.dispatch import Dispatcher
-from ekgmorph_services.intake import MAX_JOB_INPUTS, Blob, Intake
+from ekgmorph_services.intake import Blob, Intake
 
 _INLINE_BYTES = 64 * 2**10
 _MAX_REQUEST_ID_CHARACTERS = 128
@@ -29,13 +30,21 @@ class Submission:
         dispatcher: Dispatcher,
         networks: Networks,
         options: service_pb2.MorphOptions,
-        most_inputs: int,
+        most_inputs: int | None = None,
     ) -> None:
         settings, bundle = dispatcher.settings, networks.bundle
         plan = make_plan(bundle.manifest, bundle.digest, unpack_options(options))
         self.id = uuid.uuid4().hex
-        self.order = Order(plan, tuple(settings.roots))
-        self.intake = Intake(plan, networks, self.order.roots, settings.chunk_morphs, most_inputs)
+        self.caller = caller = CALLER.get()
+        self.order = Order(plan, caller.roots)
+        self.intake = Intake(
+            plan,
+            networks,
+            self.order.roots,
+            settings.chunk_morphs,
+            most_inputs,
+            min(caller.max_job_inputs, caller.max_queued_inputs),
+        )
         self._dispatcher = dispatcher
         self._has_files = False
         self._abandoned = False
@@ -56,6 +65,10 @@ class Submission:
     def abandon(self) -> None:
         self._abandoned = True
         self._dispatcher.discard_later(self.id)
+
+
+def callers_room(dispatcher: Dispatcher) -> Room:
+    return Room(dispatcher.settings.max_queued_chunks, CALLER.get().max_queued_inputs)
 
 
 async def start_call(
@@ -82,7 +95,13 @@ async def start_call(
             submission.abandon()
             raise
     return NewJob(
-        submission.id, submission.order, "interactive", intake.chunk_sizes, intake.weight, inline
+        submission.id,
+        submission.caller.name,
+        submission.order,
+        "interactive",
+        intake.chunk_sizes,
+        intake.weight,
+        inline,
     )
 
 
@@ -98,13 +117,13 @@ async def submit_job(
         raise InputError(
             f"request_id is too long; keep it to {_MAX_REQUEST_ID_CHARACTERS} characters"
         )
-    submission = Submission(
-        dispatcher, await catalogue.find(options.model), options, MAX_JOB_INPUTS
-    )
+    submission = Submission(dispatcher, await catalogue.find(options.model), options)
     intake = submission.intake
     intake.fingerprint.update(options.SerializeToString(deterministic=True))
-    most_queued = dispatcher.settings.max_queued_chunks
-    await asyncio.to_thread(dispatcher.ledger.require_room, most_queued, request_id)
+    room = callers_room(dispatcher)
+    await asyncio.to_thread(
+        dispatcher.ledger.require_room, submission.caller.name, request_id, room
+    )
 
     made = None
     try:
@@ -118,6 +137,7 @@ async def submit_job(
                     await submission.store(intake.finish())
                     job = NewJob(
                         submission.id,
+                        submission.caller.name,
                         submission.order,
                         "batch",
                         intake.chunk_sizes,
@@ -125,7 +145,7 @@ async def submit_job(
                         request_id=request_id,
                         fingerprint=intake.fingerprint.hexdigest(),
                     )
-                    return (made := await dispatcher.create(job))
+                    return (made := await dispatcher.create(job, room))
                 case _:
                     raise InputError(f"a message is empty or a second `start`; {_ORDER_OF_PARTS}")
         raise InputError(f"the stream ended early, so no job was made; {_ORDER_OF_PARTS}")

@@ -1,12 +1,11 @@
 """Archives and the store in a real S3-compatible server on loopback."""
 
 import os
-import shutil
-import sys
 
 import pytest
 from support.checks import assert_same_morphs, run_cli
 from support.processes import Cluster, free_port, kill, wait_for
+from support.programs import program
 from support.simulation import simulate, write_wfdb
 
 import ekgmorph
@@ -17,10 +16,7 @@ from ekgmorph.jobs.local_stack import Child
 @pytest.fixture
 def s3(tmp_path):
     """The folder behind the bucket `hospital`, the server, and the variables that reach it."""
-    rclone = shutil.which("rclone") or shutil.which(
-        "rclone", path=f"{sys.prefix}/programs/rclone/bin"
-    )
-    assert rclone, "rclone is needed; `make test` installs it"
+    rclone = program("rclone")
     (tmp_path / "s3/hospital").mkdir(parents=True)
     address = f"127.0.0.1:{free_port()}"
     command = [

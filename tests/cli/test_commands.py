@@ -1,8 +1,10 @@
 import csv
+import json
 import os
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from support.checks import EKGMORPH, assert_same_morphs, run_cli
@@ -69,6 +71,10 @@ def test_up_restarts_what_dies_and_keeps_jobs_between_runs(tmp_path, beats, mode
                 os.kill(pid, signal.SIGKILL)
             job = client.submit(beats[:5], "age", by=2)
             job.wait(60)
+        assert "1 stored" in run_cli("status", "--data", tmp_path / "data").stdout
+        socket = json.loads((tmp_path / "data/running.json").read_text())["EKGMORPH_REDIS_URL"]
+        private = [Path(socket.removeprefix("unix://")).parent, *(tmp_path / "data").rglob("*.aof")]
+        assert not [path for path in (*private, tmp_path / "data") if path.stat().st_mode & 0o077]
         children = descendants(up.process.pid)
         up.stop()
         assert up.process.returncode == 0

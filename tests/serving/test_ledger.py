@@ -9,10 +9,11 @@ from support.processes import Cluster
 
 from ekgmorph.errors import UnavailableError
 from ekgmorph.jobs.ledger import Ledger
-from ekgmorph.jobs.records import NewJob, Order
+from ekgmorph.jobs.records import NewJob, Order, Room
 from ekgmorph.morph.request import Course
 from ekgmorph.results.plan import Options, Plan
 
+ROOM = Room(1000, 10**6)
 ORDER = Order(Plan("digest", Options(("age",), Course(to="high"))))
 
 
@@ -23,9 +24,9 @@ def ledger(tmp_path_factory):
 
 
 def create(ledger, sizes, lane="batch"):
-    job = NewJob(uuid.uuid4().hex, ORDER, lane, sizes, 1)
+    job = NewJob(uuid.uuid4().hex, "ward", ORDER, lane, sizes, 1)
     ledger.hold_upload(job.id, is_new=True)
-    return ledger.create(job, most_queued=1000)[0]
+    return ledger.create(job, ROOM)[0]
 
 
 def claim(ledger, budget=1):
@@ -71,9 +72,9 @@ def test_every_input_is_committed_exactly_once(ledger, sizes, events):
     state, results = ledger.results(job, 0, 1000)
     assert (state, sum(result.count for result in results)) == ("done", sum(sizes))
     assert ledger.redis.hlen(f"ekgmorph:job:{job}:results") == len(results)
-    assert ledger.job(job).counts == {"age": {"reached": sum(sizes)}}
+    assert ledger.job(job, "ward").counts == {"age": {"reached": sum(sizes)}}
     ledger.delete(job)
-    assert ledger.redis.keys() == [b"ekgmorph:expiry"]
+    assert set(ledger.redis.keys()) - {b"ekgmorph:totals"} == {b"ekgmorph:expiry"}
 
 
 def test_a_late_commit_is_refused_and_a_repeated_one_is_recognised(ledger):
@@ -88,7 +89,7 @@ def test_a_late_commit_is_refused_and_a_repeated_one_is_recognised(ledger):
         True,
         False,
     ]
-    assert ledger.job(job).finished_inputs == 5
+    assert ledger.job(job, "ward").finished_inputs == 5
 
 
 def test_small_jobs_merge_and_interactive_ones_go_first(ledger):
@@ -101,8 +102,8 @@ def test_small_jobs_merge_and_interactive_ones_go_first(ledger):
 
 
 def test_an_upload_whose_files_may_be_gone_cannot_become_a_job(ledger):
-    job = NewJob(uuid.uuid4().hex, ORDER, "batch", [1], 1)
+    job = NewJob(uuid.uuid4().hex, "ward", ORDER, "batch", [1], 1)
     ledger.hold_upload(job.id, is_new=True)
     ledger.abandon_upload(job.id)
     with pytest.raises(UnavailableError, match="send it again"):
-        ledger.create(job, most_queued=1000)
+        ledger.create(job, ROOM)

@@ -2,9 +2,9 @@
 
 import contextlib
 import os
-import shutil
 
 from selenium import webdriver
+from support.programs import program
 
 QUIET = ["headless", "disable-gpu", "disable-quic", "no-first-run", "disable-sync"]
 QUIET += ["disable-background-networking", "disable-component-update", "window-size=1250,1000"]
@@ -13,13 +13,7 @@ QUIET += ["disable-background-networking", "disable-component-update", "window-s
 @contextlib.contextmanager
 def chromium(folder):
     """Downloads go to `folder`."""
-    names = ("chromium", "chromium-browser", "google-chrome")
-    browser, driver = (
-        next(filter(None, map(shutil.which, names)), None),
-        shutil.which("chromedriver"),
-    )
-    assert browser, "Chromium is needed; `make test` installs it"
-    assert driver, "chromedriver is needed; `make test` installs it"
+    browser, driver = program("chromium"), program("chromedriver")
     options = webdriver.ChromeOptions()
     options.binary_location = browser
     for flag in [

@@ -1,6 +1,7 @@
 """Real Redis, service and worker processes on loopback, for tests and for the soak run."""
 
 import contextlib
+import http.client
 import os
 import signal
 import socket
@@ -8,11 +9,12 @@ import subprocess
 import time
 from pathlib import Path
 
-import redis
 from support.checks import EKGMORPH
 
 import ekgmorph
+from ekgmorph.jobs.connections import connect_redis
 from ekgmorph.jobs.local_stack import Child, find_redis
+from ekgmorph.jobs.settings import read_settings
 
 DURABLE = ("--appendonly", "yes", "--appendfsync", "always")
 
@@ -29,6 +31,14 @@ def wait_for(condition, seconds=60):
         assert time.monotonic() < deadline, "the awaited condition never came true"
         time.sleep(0.01)
     return value
+
+
+def fetch(address, path):
+    """The status and text of a page on a monitor port."""
+    with contextlib.closing(http.client.HTTPConnection(address, timeout=30)) as connection:
+        connection.request("GET", path)
+        response = connection.getresponse()
+        return response.status, response.read().decode()
 
 
 def descendants(pid):
@@ -56,7 +66,7 @@ def restart(child):
 class Cluster:
     """Settings are given as keywords: `lease_seconds=1` sets EKGMORPH_LEASE_SECONDS."""
 
-    def __init__(self, folder, redis_flags=DURABLE, environment=None, **settings):
+    def __init__(self, folder, redis_flags=DURABLE, environment=None, redis_tls=None, **settings):
         self.folder = Path(folder)
         self.store = self.folder / "store"
         self.address = f"127.0.0.1:{free_port()}"
@@ -70,14 +80,21 @@ class Cluster:
             "device": "cpu",
             "threads": 1,
         } | settings
+        listening = ["--port", str(port)]
+        if redis_tls:
+            settings["redis_url"] = f"rediss://127.0.0.1:{port}/0"
+            settings |= {"redis_ca": redis_tls["ca"], "redis_password": redis_tls["password"]}
+            listening = ["--port", "0", "--tls-port", str(port), "--tls-auth-clients", "no"]
+            listening += ["--tls-cert-file", redis_tls["cert"], "--tls-key-file", redis_tls["key"]]
+            listening += ["--requirepass", redis_tls["password"]]
         self.environment = inherited | _variables(settings) | (environment or {})
         (self.folder / "redis").mkdir(parents=True)
         assert find_redis(), "redis-server is needed; `make test` installs it"
-        command = [find_redis(), "--bind", "127.0.0.1", "--port", str(port), "--save", ""]
+        command = [find_redis(), "--bind", "127.0.0.1", *listening, "--save", ""]
         command += ["--dir", str(self.folder / "redis"), *redis_flags]
         self.redis_server = self._launch("redis", command, "eady to accept connections", {})
         self.redis_server.wait_until_ready()
-        self.redis = redis.Redis("127.0.0.1", port)
+        self.redis = connect_redis(read_settings(self.environment))
         self.client = ekgmorph.connect(self.address)
 
     def service(self, *, wait=True, **settings):

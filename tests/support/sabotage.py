@@ -4,13 +4,16 @@ import os
 import signal
 
 from ekgmorph.errors import DeviceError
-from ekgmorph.model import runtime
+from ekgmorph.model import networks, runtime
 
 # A beat is marked by its very first sample.
 CRASH_MV, BREAK_DEVICE_MV, RAISE_MV = 0.125, 0.25, 0.375
 MOST_ROWS = 20
 PRIVATE_TEXT = "Quillfeather"
 
+UNFIT_NOTE = "unfit"
+
+_real_exercise = networks.Networks.exercise
 _real_call = runtime.Graph.__call__
 _broken = False
 
@@ -30,5 +33,12 @@ def _call(graph, **inputs):
     return _real_call(graph, **inputs)
 
 
+def _exercise(self):
+    if self.manifest.provenance.get("note") == UNFIT_NOTE:
+        raise DeviceError("this device has no kernel for an operator")
+    return _real_exercise(self)
+
+
 if __name__ == "sitecustomize":
     runtime.Graph.__call__ = _call
+    networks.Networks.exercise = _exercise

@@ -100,7 +100,7 @@ def main() -> None:
         "--work", type=Path, default=Path("build/ptbxl"), help="for the cache and checkpoints"
     )
     arguments = parser.parse_args()
-    start_logging(timestamps=False)
+    start_logging()
     try:
         rows = label_rows(arguments.ptbxl)
         trained = train(make_config(arguments.ptbxl.resolve(), arguments.out, arguments.work, rows))

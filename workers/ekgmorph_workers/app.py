@@ -6,14 +6,15 @@ import time
 
 from celery import signals
 
-from ekgmorph.jobs.ledger import Ledger, connect_redis
+from ekgmorph.jobs.connections import connect_redis
+from ekgmorph.jobs.ledger import Ledger
 from ekgmorph.jobs.settings import read_settings
 from ekgmorph.jobs.wakeups import DRAIN_TASK, SWEEP_EVERY_S, make_celery, sweep, wake_worker
 from ekgmorph.logs import start_logging
 from ekgmorph_workers.runner import Runner
 
 settings = read_settings()
-app = make_celery(settings.redis_url)
+app = make_celery(settings)
 app.conf.update(
     include=[__name__],
     # One child for one device. It is spawned, since CUDA doesn't survive a fork.
@@ -50,7 +51,7 @@ def _warm_up(**_: object) -> None:
 
 def _start_sweeping(**_: object) -> None:
     def sweep_forever() -> None:
-        ledger = Ledger(connect_redis(settings.redis_url))
+        ledger = Ledger(connect_redis(settings))
         while True:
             sweep(ledger, app)
             time.sleep(SWEEP_EVERY_S)
@@ -59,7 +60,7 @@ def _start_sweeping(**_: object) -> None:
 
 
 def _set_up_logging(**_: object) -> None:
-    start_logging()
+    start_logging(as_json=True)
 
 
 app.task(name=DRAIN_TASK)(_drain)

@@ -1,6 +1,5 @@
 """What a worker's child process does when it is woken: claim, morph and commit."""
 
-import functools
 import logging
 import os
 import time
@@ -8,17 +7,18 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 
 from ekgmorph.errors import BundleError, CapacityError, DeviceError, NotFoundError, UnavailableError
-from ekgmorph.jobs.ledger import Ledger, connect_redis
-from ekgmorph.jobs.model_store import stored_bundle
+from ekgmorph.jobs.connections import connect_redis
+from ekgmorph.jobs.ledger import Ledger
 from ekgmorph.jobs.records import Chunk
+from ekgmorph.jobs.registry import Registry
 from ekgmorph.jobs.settings import Settings
 from ekgmorph.jobs.store import Store, result_key
-from ekgmorph.logs import without_text
-from ekgmorph.model.bundle import read_bundle
-from ekgmorph.model.networks import Networks, load_networks
+from ekgmorph.logs import fields
 from ekgmorph.results.plan import Plan
 from ekgmorph_workers.chunks import Finished, morph_chunks
 from ekgmorph_workers.leases import Lease, LeaseKeeper, LeaseLostError
+from ekgmorph_workers.shelf import Shelf
+from ekgmorph_workers.vitals import Vitals
 
 # A task ends after this long, so that a worker asked to stop soon can.
 _TURN_S = 2.0
@@ -36,25 +36,21 @@ class Runner:
     def __init__(self, settings: Settings, wake_another: Callable[[], None]) -> None:
         self._settings = settings
         self._wake_another = wake_another
-        self._ledger = Ledger(connect_redis(settings.redis_url))
+        self._ledger = Ledger(connect_redis(settings))
         self._store = Store(settings.store)
         self._keeper = LeaseKeeper(self._ledger, settings.lease_seconds)
-        self._stored = functools.lru_cache(4)(self._load_stored)
         self._interactive_credit_s = _LEAST_INTERACTIVE_RUN_S
 
-        bundles = [read_bundle(path) for path in settings.model_paths] or [read_bundle()]
-        self._warm = {
-            b.digest: load_networks(b, settings.device, settings.threads or None) for b in bundles
-        }
-        for networks in self._warm.values():
-            networks.exercise()
-        self.device, blocks = networks.device, networks.blocks
+        self._shelf = Shelf(settings, self._store, Registry(self._ledger.redis))
+        self._vitals = Vitals(self._ledger, self._shelf, settings.stall_seconds)
+        self.device, blocks = self._shelf.device, self._shelf.blocks
         self._budget = (
             settings.chunk_morphs * blocks.threads if self.device == "cpu" else blocks.size
         )
 
     def drain(self) -> None:
         deadline = time.monotonic() + _TURN_S
+        self._vitals.is_busy = True
         try:
             while self._work_once():
                 if time.monotonic() > deadline:
@@ -63,9 +59,12 @@ class Runner:
         except _NOT_THE_INPUTS_FAULT as error:
             log.warning("pausing: %s", error)
             time.sleep(_OUTAGE_PAUSE_S)
+        finally:
+            self._vitals.is_busy = False
 
     def _work_once(self) -> bool:
         lease = Lease()
+        self._vitals.step()
         batch_first = self._interactive_credit_s <= 0
         lease.chunks, wake = self._ledger.claim(
             lease.token, self._settings.lease_seconds, self._budget, batch_first=batch_first
@@ -80,6 +79,7 @@ class Runner:
         by_plan: defaultdict[Plan, list[Chunk]] = defaultdict(list)
         for chunk in lease.chunks:
             by_plan[chunk.order.plan].append(chunk)
+            self._vitals.observe("queued_seconds", chunk.lane, chunk.queued_s)
         with self._keeper.keeping(lease):
             for chunks in by_plan.values():
                 self._attempt(lease, chunks)
@@ -91,19 +91,26 @@ class Runner:
         return True
 
     def _attempt(self, lease: Lease, chunks: Sequence[Chunk]) -> None:
+        def before_step() -> None:
+            self._vitals.step()
+            lease.check()
+
+        lane, started = chunks[0].lane, time.monotonic()
         try:
-            digest = chunks[0].order.plan.model_digest
-            networks = self._warm.get(digest) or self._stored(digest)
-            results = morph_chunks(chunks, networks, self._store, lease.check)
+            networks = self._shelf[chunks[0].order.plan.model_digest]
+            results = morph_chunks(chunks, networks, self._store, before_step)
+            self._vitals.observe("compute_seconds", lane, time.monotonic() - started)
+            self._vitals.observe("batch_morphs", lane, sum(own.counts.total() for own in results))
             for chunk, finished in zip(chunks, results, strict=True):
                 self._commit(lease, chunk, finished)
         except LeaseLostError:
-            log.info("dropped work on job %s, which was cancelled or handed on", chunks[0].job)
+            log.info("dropped work that was cancelled or handed on", extra=self._about(chunks[0]))
         except _NOT_THE_INPUTS_FAULT:
             self._ledger.release(lease.token, lease.chunks, blamed=False)
             raise
         except Exception as error:
-            log.error("job %s met %s", chunks[0].job, without_text(error))
+            for chunk in chunks:
+                log.exception("a chunk failed", extra=self._about(chunk))
             try:
                 self._ledger.release(lease.token, chunks, blamed=True)
             finally:
@@ -113,15 +120,17 @@ class Runner:
                     os._exit(1)
 
     def _commit(self, lease: Lease, chunk: Chunk, finished: Finished) -> None:
-        if chunk.inline:
-            self._ledger.commit(lease.token, chunk, finished.content, finished.counts)
+        key = "" if chunk.inline else result_key(chunk.job, chunk.first, lease.token)
+        if key:
+            self._store.put(key, finished.content)
+        if self._ledger.commit(lease.token, chunk, key or finished.content, finished.counts):
+            self._vitals.count(finished.counts)
+            log.info("committed a chunk", extra=self._about(chunk))
             return
-        key = result_key(chunk.job, chunk.first, lease.token)
-        self._store.put(key, finished.content)
-        if not self._ledger.commit(lease.token, chunk, key, finished.counts):
-            log.info("a late result for job %s was refused", chunk.job)
+        log.info("a late result was refused", extra=self._about(chunk))
+        if key:
             self._store.delete(key)
 
-    def _load_stored(self, digest: str) -> Networks:
-        bundle = stored_bundle(self._store, digest)
-        return load_networks(bundle, self.device, self._settings.threads or None)
+    def _about(self, chunk: Chunk) -> dict[str, object]:
+        where = {"worker": self._vitals.name, "device": self.device}
+        return fields(job=chunk.job, first=chunk.first, inputs=chunk.count, **where)

@@ -84,7 +84,7 @@ def _somewhere_to_morph(model: Model, bundle: str | None) -> Iterator[Model | Cl
     with (
         tempfile.TemporaryDirectory() as folder,
         local_stack(Path(folder), [[]], variables, log_to_files=True) as stack,
-        connect(stack.address) as client,
+        connect(stack.address, token="", ca="", cert="", key="") as client,
     ):
         yield client
     print("stopped them again")

@@ -34,6 +34,7 @@ def export(arguments: Namespace) -> None:
     archive, matcher, written = archive_from(arguments), _Matcher(morphs), 0
     check_free(out)
     make_private_folder(out)
+    (out / "index.csv").touch(0o600)
     with model_from(arguments) as model, (out / "index.csv").open("w", encoding="utf-8") as file:
         table = csv.writer(file, lineterminator="\n")
         table.writerow(

@@ -16,7 +16,7 @@ _INTERRUPTED = 130
 def main(argv: Sequence[str] | None = None) -> None:
     arguments = build_parser().parse_args(argv)
     module, function = arguments.run.split(":")
-    start_logging(timestamps=module == "processes")
+    start_logging(as_json=module == "processes")
     # So that a command told to stop also saves its place and stops what it started.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:

@@ -21,7 +21,7 @@ def worker(arguments: Namespace) -> None:
 def up(arguments: Namespace) -> None:
     from ekgmorph.jobs.local_stack import local_stack
 
-    variables = _flagged(arguments)
+    variables = flagged_variables(arguments)
     if "EKGMORPH_STORE" in os.environ:
         variables.setdefault("EKGMORPH_STORE", os.environ["EKGMORPH_STORE"])
     device = (os.environ | variables).get("EKGMORPH_DEVICE", "auto")
@@ -39,7 +39,8 @@ def up(arguments: Namespace) -> None:
 
 
 def _worker_flags(device: str, count: int | None) -> list[list[str]]:
-    from ekgmorph.model.runtime import cuda_device_count, resolve_device
+    from ekgmorph.model.cuda import cuda_device_count
+    from ekgmorph.model.runtime import resolve_device
     from ekgmorph.parallel import usable_cores
 
     if resolve_device(device) == "cpu":
@@ -49,17 +50,17 @@ def _worker_flags(device: str, count: int | None) -> list[list[str]]:
     return [["--device", gpus[index % len(gpus)]] for index in range(count or len(gpus))]
 
 
-def _flagged(arguments: Namespace) -> dict[str, str]:
+def flagged_variables(arguments: Namespace) -> dict[str, str]:
     return {
         name: value
         for name, value in vars(arguments).items()
-        if name.startswith("EKGMORPH_") and value
+        if name.startswith("EKGMORPH_") and value is not None
     }
 
 
 def _settings(arguments: Namespace) -> Settings:
     # Through the environment, which is how a worker's child process gets them too.
-    os.environ.update(_flagged(arguments))
+    os.environ.update(flagged_variables(arguments))
     # Our own threads already use the cores, and NumPy's would spin against other processes'.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     return read_settings()

@@ -1,5 +1,6 @@
 """Scoring and morphing on a server."""
 
+import os
 import time
 import uuid
 from collections.abc import Iterator, Sequence
@@ -19,9 +20,11 @@ from ekgmorph.beats.collection import BeatsLike, require_beats
 from ekgmorph.beats.rows import Row
 from ekgmorph.beats.sources import names_many
 from ekgmorph.client.connection import Connection
+from ekgmorph.client.credentials import Credentials, PathLike
 from ekgmorph.client.job import Job, JobStatus
 from ekgmorph.client.uploads import Upload
 from ekgmorph.evidence.evidence import Evidence
+from ekgmorph.jobs.settings import DEFAULT_ADDRESS
 from ekgmorph.morph.request import DEFAULT_DIRECTION, DEFAULT_FRAMES, listed_names, normal_course
 from ekgmorph.recordings.recording import Recording
 from ekgmorph.results.morphs import Morphs, join_morphs
@@ -36,8 +39,6 @@ from ekgmorph.wire.results import explained_at_once, pack_morphs, unpack_morphs
 
 if TYPE_CHECKING:
     from ekgmorph.results.synthetic import SyntheticRecording
-
-DEFAULT_ADDRESS = "127.0.0.1:50051"
 
 
 class ServedModel(NamedTuple):
@@ -218,6 +219,12 @@ class Client:
                 return
             request.page_token = page.next_page_token
 
+    def overview(self) -> service_pb2.Overview:
+        """The server's queues and workers, and a count of your own jobs."""
+        request = service_pb2.GetOverviewRequest()
+        overview: service_pb2.Overview = self._connection.ask(self._service.GetOverview, request)
+        return overview
+
     @cached_property
     def archive_roots(self) -> tuple[str, ...]:
         """Where the server's workers read files for themselves. Other files are uploaded."""
@@ -244,9 +251,23 @@ class Client:
         )
 
 
-def connect(address: str = DEFAULT_ADDRESS, *, retry_s: float = 30) -> Client:
-    """A client of the server at `HOST:PORT`, which rides out an outage of up to `retry_s`."""
-    return Client(Connection(address, retry_s))
+def connect(
+    address: str | None = None,
+    *,
+    token: str | None = None,
+    ca: PathLike | None = None,
+    cert: PathLike | None = None,
+    key: PathLike | None = None,
+    retry_s: float = 30,
+) -> Client:
+    """A client of the server at `HOST:PORT`, which rides out an outage of up to `retry_s`.
+
+    TLS is used beyond loopback, or when `ca` or `cert` is given. `ca` is a PEM file of the
+    authorities to trust. What is left out comes from EKGMORPH_SERVER, EKGMORPH_TOKEN, EKGMORPH_CA,
+    EKGMORPH_CERT and EKGMORPH_KEY.
+    """
+    address = address or os.environ.get("EKGMORPH_SERVER") or DEFAULT_ADDRESS
+    return Client(Connection(address, retry_s, Credentials.of(token, ca, cert, key)))
 
 
 def _pack_archive(archive: Archive) -> data_pb2.Archive:

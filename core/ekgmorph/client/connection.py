@@ -10,6 +10,7 @@ import grpc
 from google.longrunning import operations_pb2_grpc
 
 from ekgmorph import errors
+from ekgmorph.client.credentials import Credentials
 from ekgmorph.model.runtime import Graph
 from ekgmorph.results.morphs import Origin
 from ekgmorph.results.plan import Options
@@ -32,6 +33,7 @@ _ERRORS = {
     error.status: error
     for error in (
         errors.InputError,
+        errors.UnauthenticatedError,
         errors.ForbiddenError,
         errors.NotFoundError,
         errors.ConflictError,
@@ -62,11 +64,14 @@ class RemoteModel(NamedTuple):
 
 
 class Connection:
-    def __init__(self, address: str, retry_s: float) -> None:
+    def __init__(self, address: str, retry_s: float, credentials: Credentials) -> None:
         self.address = address
-        self.channel = grpc.insecure_channel(address, list(_CHANNEL_OPTIONS.items()))
+        self.channel = credentials.channel(address, list(_CHANNEL_OPTIONS.items()))
         self.service = service_pb2_grpc.MorphServiceStub(self.channel)
         self.operations = operations_pb2_grpc.OperationsStub(self.channel)
+        for stub in (self.service, self.operations):
+            for name, method in vars(stub).items():
+                setattr(stub, name, functools.partial(method, metadata=credentials.metadata))
         self.model = functools.cache(self._fetch_model)
         self._retry_s = retry_s
         self._has_answered = False
@@ -98,6 +103,8 @@ class Connection:
                     yield answer
                 return
             except grpc.RpcError as error:
+                if "grpc-retry-pushback-ms" in dict(error.trailing_metadata() or ()):  # type: ignore[arg-type]
+                    raise errors.LimitError(error.details()) from None
                 now = time.monotonic()
                 failing_since = failing_since or now
                 patience = (
@@ -118,8 +125,9 @@ class Connection:
             details = f"no answer from {self.address} within {timeout:g} s; "
             details += "check that a worker is running, or allow longer"
         elif status in ("UNAVAILABLE", "CANCELLED"):
+            advice = "; if it uses TLS, check EKGMORPH_CA" * (not self._has_answered)
             return errors.UnavailableError(
-                f"the server at {self.address} is unavailable: {details}"
+                f"the server at {self.address} is unavailable: {details}{advice}"
             )
         return _ERRORS.get(status, errors.Error)(details)
 

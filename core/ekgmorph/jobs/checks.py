@@ -6,7 +6,8 @@ from typing import Any
 import redis
 
 from ekgmorph.errors import UnsafeSetupError
-from ekgmorph.jobs.ledger import PREFIX, Ledger, redis_errors
+from ekgmorph.jobs.connections import PREFIX, redis_errors
+from ekgmorph.jobs.ledger import Ledger
 from ekgmorph.jobs.store import Store
 
 LEDGER_FORMAT_VERSION = 1

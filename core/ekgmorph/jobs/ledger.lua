@@ -12,9 +12,10 @@
 --   holders         hash   chunk -> the lease that holds it
 --   attempts        hash   chunk -> how often it has been tried in vain
 --   unfinished      zset   every unfinished chunk, by when it was submitted
---   jobs            zset   submitted jobs, by when
+--   jobs            zset   submitted jobs, by when; jobs:CALLER holds one caller's
+--   owed            hash   caller -> how many of their inputs are unfinished
 --   expiry          zset   jobs and uploads, by when they are to be deleted
---   request:ID      string the job that a request id made
+--   request:KEY     string the job that a caller's request id made
 
 local P = 'ekgmorph:'
 local BATCH = 2000
@@ -68,6 +69,7 @@ local function requeue(chunk, blamed)
   local queue = P .. 'queue:' .. field(job, 'lane')
   local turn = front_turn(queue) - 1
   end_lease(chunk)
+  redis.call('HINCRBYFLOAT', P .. 'totals', 'retries', 1)
   local attempts = blamed and redis.call('HINCRBY', P .. 'attempts', chunk, 1) or 0
   if attempts < 2 or count == 1 then
     redis.call('ZADD', queue, turn, chunk)
@@ -90,7 +92,17 @@ local function finish(job, state)
   end
 end
 
+local function owe(job, inputs)
+  local caller = field(job, 'caller')
+  if redis.call('HINCRBY', P .. 'owed', caller, string.format('%d', inputs)) == 0 then
+    redis.call('HDEL', P .. 'owed', caller)
+  end
+end
+
 local function drop_chunks(job)
+  if field(job, 'state') == 'running' then
+    owe(job, field(job, 'finished') - field(job, 'inputs'))
+  end
   local queue = P .. 'queue:' .. field(job, 'lane')
   for _, chunk in ipairs(redis.call('SMEMBERS', P .. 'job:' .. job .. ':open')) do
     redis.call('ZREM', queue, chunk)
@@ -104,6 +116,7 @@ local function erase(job)
     redis.call('DEL', P .. 'request:' .. field(job, 'request'))
   end
   redis.call('ZREM', P .. 'jobs', job)
+  redis.call('ZREM', P .. 'jobs:' .. field(job, 'caller'), job)
   redis.call('UNLINK', P .. 'job:' .. job, P .. 'job:' .. job .. ':results')
   redis.call('PUBLISH', P .. 'changes', job)
 end
@@ -131,7 +144,7 @@ function ops.abandon_upload(job)
   end
 end
 
-function ops.create(job, record, sizes, input, most_queued, broker_queue)
+function ops.create(job, record, sizes, input, most_queued, most_owed, broker_queue)
   record = cjson.decode(record)
   local earlier = record.request ~= '' and redis.call('GET', P .. 'request:' .. record.request)
   if earlier then
@@ -142,6 +155,9 @@ function ops.create(job, record, sizes, input, most_queued, broker_queue)
   local queue, time = P .. 'queue:' .. record.lane, now()
   if redis.call('ZCARD', queue) >= tonumber(most_queued) then
     return {'full', job, 0}
+  end
+  if (tonumber(redis.call('HGET', P .. 'owed', record.caller)) or 0) + record.inputs > tonumber(most_owed) then
+    return {'owed', job, 0}
   end
   if input == '' and (tonumber(redis.call('ZSCORE', P .. 'expiry', job)) or 0) <= time then
     return {'lapsed', job, 0}
@@ -159,13 +175,14 @@ function ops.create(job, record, sizes, input, most_queued, broker_queue)
     enqueue(job, queue, name(job, first, count, first), turn, time)
     first = first + count
   end
-  redis.call('HSET', key, 'inputs', first)
+  owe(job, first)
   if record.request ~= '' then
     redis.call('SET', P .. 'request:' .. record.request, job)
   end
   if record.lane == 'batch' then
     redis.call('ZREM', P .. 'expiry', job)
     redis.call('ZADD', P .. 'jobs', time, job)
+    redis.call('ZADD', P .. 'jobs:' .. record.caller, time, job)
   else
     redis.call('ZADD', P .. 'expiry', time + record.lifetime, job)
   end
@@ -183,14 +200,14 @@ function ops.claim(lease, duration, budget, first_lane, second_lane, broker_queu
     if not chunk then break end
     local job, _, count = parse(chunk)
     local attempts = tonumber(redis.call('HGET', P .. 'attempts', chunk)) or 0
-    local record = redis.call('HMGET', P .. 'job:' .. job, 'weight', 'lane', 'order', 'input')
+    local record = redis.call('HMGET', P .. 'job:' .. job, 'weight', 'lane', 'order', 'input', 'created')
     work = work + count * record[1]
     -- A chunk under suspicion runs alone, so that it can't take others down with it.
     if #claimed > 0 and (attempts > 0 or work > tonumber(budget)) then break end
     redis.call('ZREM', queue, chunk)
     redis.call('ZADD', P .. 'leases', lapses, chunk)
     redis.call('HSET', P .. 'holders', chunk, lease)
-    claimed[#claimed + 1] = {chunk, attempts, record[2], record[3], record[4]}
+    claimed[#claimed + 1] = {chunk, attempts, record[2], record[3], record[4], lapses - duration - record[5]}
     if attempts > 0 then break end
   end
   return {claimed, needs_wakeup(broker_queue)}
@@ -224,6 +241,7 @@ function ops.commit(lease, chunk, result, counts)
   end
   redis.call('HSET', key .. ':results', first, value)
   forget(job, chunk)
+  owe(job, -count)
   for counter, amount in pairs(cjson.decode(counts)) do
     redis.call('HINCRBY', key, 'n:' .. counter, amount)
   end

@@ -3,25 +3,22 @@
 import contextlib
 import functools
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from importlib import resources
 from typing import Any
 
 import msgspec
 import redis
-from redis.backoff import NoBackoff
-from redis.retry import Retry
 
 from ekgmorph.errors import (
     CapacityError,
     ConflictError,
-    InputError,
     NotFoundError,
     UnavailableError,
 )
-from ekgmorph.jobs.records import Chunk, Committed, JobRecord, NewJob, Order, State
+from ekgmorph.jobs.connections import PREFIX, redis_errors
+from ekgmorph.jobs.records import Backlog, Chunk, Committed, JobRecord, NewJob, Order, Room, State
 
-PREFIX = "ekgmorph:"
 CHANGES = f"{PREFIX}changes"
 # Celery's own list of wake-up messages, in the same Redis.
 BROKER_QUEUE = "ekgmorph-wakeups"
@@ -30,32 +27,8 @@ UPLOAD_LIFETIME_S = 600
 # A waiting call's job is deleted by then even if its service has died.
 CALL_LIFETIME_S = 600
 
+_QUEUES = (f"{PREFIX}queue:interactive", f"{PREFIX}queue:batch")
 _RECORD_FIELDS = (b"order", b"state", b"created", b"inputs", b"finished")
-
-
-def connect_redis(url: str) -> redis.Redis:
-    """One immediate retry replaces a stale connection; more would only delay an error."""
-    try:
-        return redis.Redis.from_url(
-            url,
-            socket_timeout=4,
-            socket_connect_timeout=1,
-            retry=Retry(NoBackoff(), 1, (redis.ConnectionError,)),
-        )
-    except ValueError:
-        raise InputError("the Redis URL is not valid; write redis://HOST:PORT/0") from None
-
-
-@contextlib.contextmanager
-def redis_errors() -> Iterator[None]:
-    try:
-        yield
-    except redis.OutOfMemoryError:
-        raise CapacityError("the server's Redis is out of memory; retry later") from None
-    except redis.RedisError as error:
-        if "OOM command not allowed" in str(error):  # from inside a script
-            raise CapacityError("the server's Redis is out of memory; retry later") from None
-        raise UnavailableError(f"the server cannot use Redis: {error}") from None
 
 
 class Ledger:
@@ -81,15 +54,17 @@ class Ledger:
         self._run("abandon_upload", job)
 
     def create(
-        self, job: NewJob, *, most_queued: int, retention_s: float = 0, await_fsync: bool = False
+        self, job: NewJob, room: Room, *, retention_s: float = 0, await_fsync: bool = False
     ) -> tuple[str, bool]:
         """The job's id, which is an earlier job's if the request id is a repeat."""
         record = {
             "order": msgspec.json.encode(job.order).decode(),
             "lane": job.lane,
+            "caller": job.caller,
+            "inputs": str(sum(job.chunk_sizes)),
             "weight": str(job.weight),
             # With no id from the caller, this one still makes our own retry harmless.
-            "request": job.request_id or f"\0{job.id}",
+            "request": _request_key(job.caller, job.request_id) if job.request_id else job.id,
             "fingerprint": job.fingerprint,
             "retention": str(round(retention_s * 1000) if job.lane == "batch" else 0),
             "lifetime": str(CALL_LIFETIME_S * 1000),
@@ -100,7 +75,7 @@ class Ledger:
             job.id,
             *encoded,
             job.inline,
-            most_queued,
+            *room,
             BROKER_QUEUE,
         )
         verdict, made, wake = self._run_to_disk(arguments) if await_fsync else self._run(*arguments)
@@ -110,7 +85,9 @@ class Ledger:
                 "use a new id"
             )
         if verdict == b"full":
-            raise _full(most_queued)
+            raise _full(room)
+        if verdict == b"owed":
+            raise _owed(room)
         if verdict == b"lapsed":
             raise _lapsed()
         return made.decode(), bool(wake)
@@ -125,17 +102,21 @@ class Ledger:
             raise UnavailableError("Redis did not confirm that the job is on disk; retry")
         return answer
 
-    def require_room(self, most_queued: int, request_id: str) -> None:
+    def require_room(self, caller: str, request_id: str, room: Room) -> None:
         """Refuse a new job before its upload rather than after. A repeat needs no room."""
         with redis_errors():
-            is_full = self.redis.zcard(f"{PREFIX}queue:batch") >= most_queued
-            if is_full and not self.redis.exists(f"{PREFIX}request:{request_id}"):
-                raise _full(most_queued)
+            if self.redis.exists(f"{PREFIX}request:{_request_key(caller, request_id)}"):
+                return
+            if self.redis.zcard(f"{PREFIX}queue:batch") >= room.chunks:
+                raise _full(room)
+            if int(self.redis.hget(f"{PREFIX}owed", caller) or 0) >= room.callers_inputs:
+                raise _owed(room)
 
-    def job(self, job: str) -> JobRecord:
+    def job(self, job: str, caller: str) -> JobRecord:
+        """Another caller's job is as absent as one that never was."""
         with redis_errors():
-            fields: Any = self.redis.hgetall(f"{PREFIX}job:{job}") if _is_id(job) else {}
-        if not fields:
+            fields: Any = self.redis.hgetall(f"{PREFIX}job:{job}") if is_job_id(job) else {}
+        if fields.get(b"caller") != caller.encode():
             raise _no_job(job)
         order, state, created, inputs, finished = (fields[name] for name in _RECORD_FIELDS)
         plan = _decode_order(order).plan
@@ -148,9 +129,11 @@ class Ledger:
             job, plan, state.decode(), int(created) / 1000, int(inputs), int(finished), counts
         )
 
-    def jobs(self, count: int, after: tuple[int, str] | None = None) -> list[JobRecord]:
+    def jobs(
+        self, caller: str, count: int, after: tuple[int, str] | None = None
+    ) -> list[JobRecord]:
         """Submitted jobs, newest first, from just after a (creation time in ms, id) pair."""
-        key, newest = f"{PREFIX}jobs", after[0] if after else "+inf"
+        key, newest = f"{PREFIX}jobs:{caller}", after[0] if after else "+inf"
         with redis_errors():
             ties: Any = self.redis.zcount(key, newest, newest)
             page: Any = self.redis.zrevrangebyscore(
@@ -160,7 +143,7 @@ class Ledger:
         for job, created in page:
             if len(records) < count and (not after or (created, job.decode()) < after):
                 with contextlib.suppress(NotFoundError):
-                    records.append(self.job(job.decode()))
+                    records.append(self.job(job.decode(), caller))
         return records
 
     def results(self, job: str, first: int, most: int) -> tuple[State, list[Committed]]:
@@ -177,11 +160,10 @@ class Ledger:
         return state.decode(), found
 
     def cancel(self, job: str) -> None:
-        self.job(job)
         self._run("cancel", job)
 
     def delete(self, job: str) -> None:
-        if not _is_id(job) or not self._run("delete", job):
+        if not self._run("delete", job):
             raise _no_job(job)
 
     def expired(self) -> list[str]:
@@ -202,10 +184,14 @@ class Ledger:
             "claim", lease, round(lease_s * 1000), budget, *lanes, BROKER_QUEUE
         )
         chunks = []
-        for name, attempts, lane, order, inline in claimed:
+        for name, attempts, lane, order, inline, queued_ms in claimed:
             job, first, count, blob = name.decode().split(":")
             where = (name.decode(), job, int(first), int(count), int(blob))
-            chunks.append(Chunk(*where, attempts, lane.decode(), _decode_order(order), inline))
+            chunks.append(
+                Chunk(
+                    *where, attempts, lane.decode(), _decode_order(order), inline, queued_ms / 1000
+                )
+            )
         return chunks, bool(wake)
 
     def renew(self, lease: str, lease_s: float, chunks: Sequence[Chunk]) -> int:
@@ -223,7 +209,25 @@ class Ledger:
         value = b"k" + result.encode() if isinstance(result, str) else b"b" + result
         return bool(self._run("commit", lease, chunk.name, value, msgspec.json.encode(counts)))
 
+    def work_waits(self) -> bool:
+        with redis_errors():
+            return bool(self.redis.exists(*_QUEUES))
+
     # For both.
+
+    def backlog(self, caller: str | None = None) -> Backlog:
+        """Jobs and their inputs are counted for one caller, or for all."""
+        pipeline: Any = self.redis.pipeline()
+        for key in (*_QUEUES, f"{PREFIX}leases", f"{PREFIX}jobs{f':{caller}' if caller else ''}"):
+            pipeline.zcard(key)
+        pipeline.hgetall(f"{PREFIX}owed").zrange(
+            f"{PREFIX}unfinished", 0, 0, withscores=True
+        ).time()
+        with redis_errors():
+            interactive, batch, running, jobs, owed, oldest, (seconds, micro) = pipeline.execute()
+        inputs = sum(int(count) for name, count in owed.items() if caller in (None, name.decode()))
+        age = seconds + micro / 1e6 - oldest[0][1] / 1000 if oldest else 0
+        return Backlog(interactive, batch, running, jobs, inputs, age)
 
     def sweep(self) -> tuple[int, bool]:
         """Queue the chunks of lapsed leases again, and count them."""
@@ -240,7 +244,7 @@ def _names(chunks: Sequence[Chunk]) -> bytes:
     return msgspec.json.encode([chunk.name for chunk in chunks])
 
 
-def _is_id(job: str) -> bool:
+def is_job_id(job: str) -> bool:
     return bool(re.fullmatch(r"[0-9a-f]{32}", job))
 
 
@@ -248,9 +252,20 @@ def _no_job(job: str) -> NotFoundError:
     return NotFoundError(f"there is no job {job[:80]!r}; it may have been deleted")
 
 
-def _full(most_queued: int) -> CapacityError:
+def _request_key(caller: str, request_id: str) -> str:
+    return f"{caller}:{request_id}"
+
+
+def _full(room: Room) -> CapacityError:
     return CapacityError(
-        f"the queue is full, at {most_queued:,} chunks; retry later, or add workers"
+        f"the queue is full, at {room.chunks:,} chunks; retry later, or add workers"
+    )
+
+
+def _owed(room: Room) -> CapacityError:
+    return CapacityError(
+        f"this would take you over your limit of {room.callers_inputs:,} unfinished inputs; retry "
+        "when some of your jobs have finished"
     )
 
 

@@ -3,6 +3,7 @@
 import contextlib
 import ctypes
 import fcntl
+import json
 import logging
 import os
 import queue
@@ -17,11 +18,13 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from ekgmorph.errors import ConflictError, Error, UnavailableError
-from ekgmorph.files import make_private_folder
+from ekgmorph.files import make_private_folder, write_durably
 
 _START_S = 120
 _STOP_S = 20
 _PR_SET_PDEATHSIG = 1
+_RUNNING = "running.json"
+_OPERATORS_VARIABLES = ("EKGMORPH_REDIS_URL", "EKGMORPH_STORE", "EKGMORPH_AUDIT_LOG")
 
 log = logging.getLogger(__name__)
 
@@ -30,6 +33,14 @@ def find_redis() -> str | None:
     """`redis-server` on PATH, or the one that `make` put in this environment."""
     installed = Path(sys.prefix, "programs", "redis-server", "bin")
     return shutil.which("redis-server") or shutil.which("redis-server", path=installed)
+
+
+def running_stack(folder: Path) -> dict[str, str]:
+    """The variables that reach the stack with its data in `folder`; none if it isn't running."""
+    try:
+        return dict(json.loads((folder / _RUNNING).read_bytes()))
+    except FileNotFoundError:
+        return {}
 
 
 class Child:
@@ -60,6 +71,7 @@ class Child:
                 pass_fds=self._inherited,
                 # Its own group, so that Ctrl-C reaches only us, and we stop things in order.
                 start_new_session=True,
+                umask=0o077,
                 preexec_fn=_die_with_parent(),
             )
         self._announced: queue.SimpleQueue[str] = queue.SimpleQueue()
@@ -115,9 +127,9 @@ class LocalStack:
         return self.children[-1]
 
     def launch_worker(self, *flags: str) -> Child:
-        return self.launch(
-            "worker", [sys.executable, "-m", "ekgmorph", "worker", *flags], "worker ready on"
-        )
+        # The monitor port, if there is one, is the service's.
+        command = [sys.executable, "-m", "ekgmorph", "worker", "--monitor-listen=", *flags]
+        return self.launch("worker", command, "worker ready on")
 
     def supervise(self) -> None:
         """Restart whatever dies, until interrupted."""
@@ -156,9 +168,15 @@ def local_stack(
         socket = Path(stack.enter_context(tempfile.TemporaryDirectory(dir="/tmp")), "redis.sock")
         ours = {
             "EKGMORPH_REDIS_URL": f"unix://{socket}",
+            "EKGMORPH_REDIS_PASSWORD": "",
+            "EKGMORPH_REDIS_CA": "",
             "EKGMORPH_STORE": str(folder.resolve() / "store"),
         }
         running = LocalStack({**os.environ, **ours, **variables}, folder if log_to_files else None)
+
+        told = {name: running.environment.get(name, "") for name in _OPERATORS_VARIABLES}
+        write_durably(folder / _RUNNING, json.dumps(told).encode())
+        stack.callback((folder / _RUNNING).unlink, missing_ok=True)
 
         @stack.callback
         def stop_all() -> None:

@@ -1,7 +1,7 @@
 """What the ledger holds about jobs and their chunks."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import msgspec
 
@@ -26,6 +26,7 @@ class NewJob:
     """
 
     id: str
+    caller: str
     order: Order
     lane: Lane
     chunk_sizes: list[int]
@@ -59,6 +60,7 @@ class Chunk:
     lane: str
     order: Order
     inline: bytes
+    queued_s: float
 
 
 @dataclass(frozen=True)
@@ -69,3 +71,19 @@ class Committed:
     count: int
     key: str
     inline: bytes
+
+
+class Room(NamedTuple):
+    """How many chunks may wait in a lane, and how many inputs a caller may have unfinished."""
+
+    chunks: int
+    callers_inputs: int
+
+
+class Backlog(NamedTuple):
+    interactive_chunks: int
+    batch_chunks: int
+    running_chunks: int
+    jobs: int
+    unfinished_inputs: int
+    oldest_seconds: float

@@ -2,46 +2,97 @@
 
 import os
 from collections.abc import Mapping
-from typing import Annotated
+from typing import Annotated, Any, Literal
 
 import msgspec
 from msgspec import Meta
 
 from ekgmorph.errors import InputError
 
+DEFAULT_ADDRESS = "127.0.0.1:50051"
+
+
+def _about(description: str, *users: str, **limits: Any) -> Meta:
+    """`users` are the commands that take the setting."""
+    return Meta(description=description, extra={"users": users}, **limits)
+
+
+_ALL = ("serve", "worker", "operator")
+_SERVICE = ("serve", "up")
+
 
 class Settings(msgspec.Struct, frozen=True):
-    redis_url: Annotated[str, Meta(description="the Redis that holds the ledger")] = ""
-    store: Annotated[str, Meta(description="a folder or s3:// prefix for inputs and results")] = ""
-    models: Annotated[
-        str, Meta(description="bundles to serve, separated by commas; the first is the default")
+    redis_url: Annotated[
+        str, _about("the Redis that holds the ledger: redis://, rediss:// or unix://", *_ALL)
     ] = ""
-    listen: Annotated[str, Meta(description="HOST:PORT; port 0 picks a free one")] = (
-        "127.0.0.1:50051"
+    redis_password: Annotated[str, _about("Redis's password, if it is not in the URL")] = ""
+    redis_ca: Annotated[
+        str, _about("a PEM file of the authorities that vouch for a rediss:// server", *_ALL)
+    ] = ""
+    store: Annotated[
+        str, _about("a folder or s3:// prefix for inputs, results and models", *_ALL, "up")
+    ] = ""
+    models: Annotated[
+        str,
+        _about(
+            "bundles to serve, separated by commas; the first is the default", *_SERVICE, "worker"
+        ),
+    ] = ""
+    monitor_listen: Annotated[
+        str,
+        _about("HOST:PORT for /metrics, /readyz and /livez, in plain HTTP", *_SERVICE, "worker"),
+    ] = ""
+
+    listen: Annotated[str, _about("HOST:PORT; port 0 picks a free one", *_SERVICE)] = (
+        DEFAULT_ADDRESS
     )
+    tls_cert: Annotated[str, _about("the service's certificate chain, a PEM file", *_SERVICE)] = ""
+    tls_key: Annotated[str, _about("its private key, a PEM file", *_SERVICE)] = ""
+    auth: Annotated[
+        Literal["none", "token", "certificate"],
+        _about("how callers are identified: none, token or certificate", *_SERVICE),
+    ] = "none"
+    client_ca: Annotated[
+        str, _about("a PEM file of the authorities that sign callers' certificates", *_SERVICE)
+    ] = ""
+    audit_log: Annotated[
+        str, _about("a file that also gets the audit records", *_SERVICE, "operator")
+    ] = ""
     archive_roots: Annotated[
         str,
-        Meta(description="folders and s3:// prefixes that callers may name, separated by commas"),
+        _about("folders and s3:// prefixes that callers may be granted, with commas", *_SERVICE),
     ] = ""
-    retention_hours: Annotated[
-        float, Meta(ge=0, le=1e6, description="delete a job this long after it ends; 0 keeps it")
-    ] = 0
+    max_calls_per_second: Annotated[
+        int, _about("for each identified caller", *_SERVICE, ge=1, le=10**9)
+    ] = 500
+    max_job_inputs: Annotated[int, _about("in one job", *_SERVICE, ge=1, le=10**7)] = 10_000_000
+    max_queued_inputs: Annotated[
+        int, _about("that one caller may have unfinished", *_SERVICE, ge=1, le=10**12)
+    ] = 20_000_000
     max_queued_chunks: Annotated[
-        int, Meta(ge=1, description="refuse new work while this many chunks wait in its lane")
+        int, _about("refuse new work while this many chunks wait in its lane", *_SERVICE, ge=1)
     ] = 250_000
-    chunk_morphs: Annotated[
-        int, Meta(ge=1, le=4096, description="about how many morphs make one chunk")
-    ] = 256
+    retention_hours: Annotated[
+        float, _about("delete a job this long after it ends; 0 keeps it", *_SERVICE, ge=0, le=1e6)
+    ] = 0
     trust_redis: Annotated[
-        bool, Meta(description="vouch that a managed Redis persists writes and never evicts keys")
+        bool, _about("vouch that a managed Redis persists writes and never evicts keys", "serve")
     ] = False
-    device: Annotated[str, Meta(description="auto, cpu, cuda or cuda:N")] = "auto"
+
+    chunk_morphs: Annotated[
+        int, _about("about how many morphs make one chunk", *_SERVICE, "worker", ge=1, le=4096)
+    ] = 256
+    device: Annotated[str, _about("auto, cpu, cuda or cuda:N", "worker", "up")] = "auto"
     threads: Annotated[
-        int, Meta(ge=0, description="CPU threads for morphing; 0 uses every core")
+        int, _about("CPU threads for morphing; 0 uses every core", "worker", ge=0)
     ] = 0
     lease_seconds: Annotated[
-        float, Meta(ge=0.5, le=3600, description="how long a silent worker keeps its chunks")
+        float, _about("how long a silent worker keeps its chunks", "worker", "up", ge=0.5, le=3600)
     ] = 8
+    stall_seconds: Annotated[
+        float,
+        _about("a worker with work that makes no step for this long is not live", "worker", ge=2),
+    ] = 120
 
     @property
     def model_paths(self) -> list[str]:

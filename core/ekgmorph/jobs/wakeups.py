@@ -7,7 +7,9 @@ from celery import Celery
 from kombu.exceptions import OperationalError
 
 from ekgmorph.errors import Error
+from ekgmorph.jobs.connections import plain_url, tls_options
 from ekgmorph.jobs.ledger import BROKER_QUEUE, Ledger
+from ekgmorph.jobs.settings import Settings
 
 DRAIN_TASK = "ekgmorph.drain"
 SWEEP_EVERY_S = 1.0
@@ -15,9 +17,10 @@ SWEEP_EVERY_S = 1.0
 log = logging.getLogger(__name__)
 
 
-def make_celery(redis_url: str) -> Celery:
-    app = Celery("ekgmorph", broker=redis_url.replace("unix://", "redis+socket://", 1))
+def make_celery(settings: Settings) -> Celery:
+    app = Celery("ekgmorph", broker=plain_url(settings, "redis+socket", "virtual_host"))
     app.conf.update(
+        broker_use_ssl=tls_options(settings),
         accept_content=["json"],
         task_default_queue=BROKER_QUEUE,
         task_ignore_result=True,

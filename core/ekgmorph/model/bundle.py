@@ -85,7 +85,7 @@ def write_bundle(bundle: Bundle, folder: Path) -> None:
     staging.mkdir(parents=True)
     try:
         for name, content in bundle.files.items():
-            write_durably(staging / name, content)
+            write_durably(staging / name, content, 0o666)
         staging.replace(folder)
     finally:
         shutil.rmtree(staging, ignore_errors=True)

@@ -1,9 +1,7 @@
 """ONNX Runtime sessions on a named device, with no silent fallback."""
 
-import ctypes
 import functools
 import re
-import sys
 import threading
 
 import numpy as np
@@ -11,20 +9,13 @@ import onnxruntime
 
 from ekgmorph.arrays import Floats
 from ekgmorph.errors import DeviceError, InputError
+from ekgmorph.model.cuda import cuda_device_count
+
+# `import ekgmorph` turns it off at the root, but the caller may have imported ONNX Runtime first.
+onnxruntime.disable_telemetry_events()
 
 _CUDA = "CUDAExecutionProvider"
 _OUT_OF_MEMORY = re.compile(r"failed to allocate|out of memory|bad_alloc|ALLOC_FAILED", re.I)
-
-
-@functools.cache
-def cuda_device_count() -> int:
-    """Asks the driver: ONNX Runtime lists its CUDA provider even on a machine with no GPU."""
-    try:
-        driver = ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
-    except OSError:
-        return 0
-    count = ctypes.c_int(0)
-    return 0 if driver.cuInit(0) or driver.cuDeviceGetCount(ctypes.byref(count)) else count.value
 
 
 def resolve_device(device: str) -> str:
@@ -92,7 +83,10 @@ def _open_session(serialized: bytes, device: str) -> onnxruntime.InferenceSessio
     # The batch shrinks as morphs finish, and a memory plan would be kept for every size.
     options.enable_mem_pattern = False
     if device == "cpu":
-        return onnxruntime.InferenceSession(serialized, options, ["CPUExecutionProvider"])
+        try:
+            return onnxruntime.InferenceSession(serialized, options, ["CPUExecutionProvider"])
+        except Exception as error:
+            raise DeviceError(f"ONNX Runtime cannot load a graph: {error}") from error
 
     advice = "install ekgmorph[cuda], or use the device cpu"
     _load_cuda_libraries()

@@ -51,7 +51,7 @@ class GrowingOutcome:
             for name, shape in extent.shapes.items()
         } | {_JOURNAL: extent.journal_bytes}
         for name, size in sizes.items():
-            (folder / name).touch()
+            (folder / name).touch(0o600)
             if extent.rows and (folder / name).stat().st_size < size:
                 raise BundleError(
                     f"{folder / name} has lost data; remove the folder and start again"

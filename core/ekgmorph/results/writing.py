@@ -95,6 +95,7 @@ class ResultWriter:
         """Write the table and the summaries, then the manifest that marks the folder as whole."""
         self.checkpoint()
         stored = {}
+        (self.folder / layout.TABLE).touch(0o600)
         with (self.folder / layout.TABLE).open("wb") as file:
             with pq.ParquetWriter(file, layout.TABLE_SCHEMA, compression="zstd") as table:
                 for origin in origins:

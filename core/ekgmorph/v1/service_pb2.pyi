@@ -70,7 +70,7 @@ class Server(_message.Message):
     version: _builtins.str
     @_builtins.property
     def archive_roots(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """The only folders and s3:// prefixes under which the server reads recordings."""
+        """The only folders and s3:// prefixes under which the server reads recordings for you."""
 
     def __init__(
         self,
@@ -85,6 +85,104 @@ class Server(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Server: _TypeAlias = Server  # noqa: Y015
+
+@_typing.final
+class GetOverviewRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GetOverviewRequest: _TypeAlias = GetOverviewRequest  # noqa: Y015
+
+@_typing.final
+class Overview(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    @_typing.final
+    class Worker(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        NAME_FIELD_NUMBER: _builtins.int
+        DEVICE_FIELD_NUMBER: _builtins.int
+        THREADS_FIELD_NUMBER: _builtins.int
+        MORPHS_FIELD_NUMBER: _builtins.int
+        MORPHS_PER_SECOND_FIELD_NUMBER: _builtins.int
+        IS_PROGRESSING_FIELD_NUMBER: _builtins.int
+        GPU_USED_BYTES_FIELD_NUMBER: _builtins.int
+        GPU_TOTAL_BYTES_FIELD_NUMBER: _builtins.int
+        name: _builtins.str
+        device: _builtins.str
+        """"cpu" or "cuda:N"."""
+        threads: _builtins.int
+        morphs: _builtins.int
+        """Since it started."""
+        morphs_per_second: _builtins.float
+        """Over the last 10 s."""
+        is_progressing: _builtins.bool
+        """False if it has work and takes no step."""
+        gpu_used_bytes: _builtins.int
+        gpu_total_bytes: _builtins.int
+        def __init__(
+            self,
+            *,
+            name: _builtins.str | None = ...,
+            device: _builtins.str | None = ...,
+            threads: _builtins.int | None = ...,
+            morphs: _builtins.int | None = ...,
+            morphs_per_second: _builtins.float | None = ...,
+            is_progressing: _builtins.bool | None = ...,
+            gpu_used_bytes: _builtins.int | None = ...,
+            gpu_total_bytes: _builtins.int | None = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["device", b"device", "gpu_total_bytes", b"gpu_total_bytes", "gpu_used_bytes", b"gpu_used_bytes", "is_progressing", b"is_progressing", "morphs", b"morphs", "morphs_per_second", b"morphs_per_second", "name", b"name", "threads", b"threads"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    INTERACTIVE_CHUNKS_FIELD_NUMBER: _builtins.int
+    BATCH_CHUNKS_FIELD_NUMBER: _builtins.int
+    RUNNING_CHUNKS_FIELD_NUMBER: _builtins.int
+    OLDEST_SECONDS_FIELD_NUMBER: _builtins.int
+    JOBS_FIELD_NUMBER: _builtins.int
+    UNFINISHED_INPUTS_FIELD_NUMBER: _builtins.int
+    WORKERS_FIELD_NUMBER: _builtins.int
+    interactive_chunks: _builtins.int
+    """Chunks that wait, by lane, and that are being morphed."""
+    batch_chunks: _builtins.int
+    running_chunks: _builtins.int
+    oldest_seconds: _builtins.float
+    """The age of the oldest of those."""
+    jobs: _builtins.int
+    """Your stored jobs, and how many of your inputs are still to be morphed."""
+    unfinished_inputs: _builtins.int
+    @_builtins.property
+    def workers(self) -> _containers.RepeatedCompositeFieldContainer[Global___Overview.Worker]: ...
+    def __init__(
+        self,
+        *,
+        interactive_chunks: _builtins.int | None = ...,
+        batch_chunks: _builtins.int | None = ...,
+        running_chunks: _builtins.int | None = ...,
+        oldest_seconds: _builtins.float | None = ...,
+        jobs: _builtins.int | None = ...,
+        unfinished_inputs: _builtins.int | None = ...,
+        workers: _abc.Iterable[Global___Overview.Worker] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["batch_chunks", b"batch_chunks", "interactive_chunks", b"interactive_chunks", "jobs", b"jobs", "oldest_seconds", b"oldest_seconds", "running_chunks", b"running_chunks", "unfinished_inputs", b"unfinished_inputs", "workers", b"workers"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Overview: _TypeAlias = Overview  # noqa: Y015
 
 @_typing.final
 class Model(_message.Message):

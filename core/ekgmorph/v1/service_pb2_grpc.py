@@ -42,6 +42,11 @@ class MorphServiceStub:
                 request_serializer=ekgmorph_dot_v1_dot_service__pb2.GetServerRequest.SerializeToString,
                 response_deserializer=ekgmorph_dot_v1_dot_service__pb2.Server.FromString,
                 _registered_method=True)
+        self.GetOverview = channel.unary_unary(
+                '/ekgmorph.v1.MorphService/GetOverview',
+                request_serializer=ekgmorph_dot_v1_dot_service__pb2.GetOverviewRequest.SerializeToString,
+                response_deserializer=ekgmorph_dot_v1_dot_service__pb2.Overview.FromString,
+                _registered_method=True)
         self.ListModels = channel.unary_unary(
                 '/ekgmorph.v1.MorphService/ListModels',
                 request_serializer=ekgmorph_dot_v1_dot_service__pb2.ListModelsRequest.SerializeToString,
@@ -99,7 +104,14 @@ class MorphServiceServicer:
     """
 
     def GetServer(self, request, context):
-        """The server's version and archive roots.
+        """The server's version, and your archive roots.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def GetOverview(self, request, context):
+        """The queues and workers, and a count of your own jobs.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -183,6 +195,11 @@ def add_MorphServiceServicer_to_server(servicer, server):
                     request_deserializer=ekgmorph_dot_v1_dot_service__pb2.GetServerRequest.FromString,
                     response_serializer=ekgmorph_dot_v1_dot_service__pb2.Server.SerializeToString,
             ),
+            'GetOverview': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetOverview,
+                    request_deserializer=ekgmorph_dot_v1_dot_service__pb2.GetOverviewRequest.FromString,
+                    response_serializer=ekgmorph_dot_v1_dot_service__pb2.Overview.SerializeToString,
+            ),
             'ListModels': grpc.unary_unary_rpc_method_handler(
                     servicer.ListModels,
                     request_deserializer=ekgmorph_dot_v1_dot_service__pb2.ListModelsRequest.FromString,
@@ -262,6 +279,33 @@ class MorphService:
             '/ekgmorph.v1.MorphService/GetServer',
             ekgmorph_dot_v1_dot_service__pb2.GetServerRequest.SerializeToString,
             ekgmorph_dot_v1_dot_service__pb2.Server.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetOverview(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/ekgmorph.v1.MorphService/GetOverview',
+            ekgmorph_dot_v1_dot_service__pb2.GetOverviewRequest.SerializeToString,
+            ekgmorph_dot_v1_dot_service__pb2.Overview.FromString,
             options,
             channel_credentials,
             insecure,
