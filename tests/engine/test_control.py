@@ -50,6 +50,17 @@ def test_the_trend_recovers_a_known_shift_and_spread():
     np.testing.assert_allclose(velocity[0], [2, 0.3, 0], atol=0.1)
 
 
+def test_a_trend_is_not_made_of_chance_when_scores_are_few_or_in_two_clumps():
+    rng = np.random.default_rng(0)
+    for count in (150, 6000):
+        scores = rng.integers(2, size=count) + rng.normal(0, 0.02, count)
+        latents = rng.normal(size=(count, 100))
+        latents[:, 0] = 2 * scores
+        trend = Trend.from_file(*fit_trend(latents, scores))
+        velocity = trend(latents[:100].astype("f"), rng.random(100))
+        assert np.linalg.norm(velocity - 2 * np.eye(100)[0], axis=1).mean() < 2
+
+
 @pytest.mark.parametrize("direction", ["population", "gradient", "riemannian"])
 def test_held_outcomes_stay_while_another_moves(model, beats, direction):
     free, held = (

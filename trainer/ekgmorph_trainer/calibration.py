@@ -35,10 +35,14 @@ def calibrate(kind: Kind, scores: Floats, labels: Floats) -> tuple[float, float]
     return float(slope), float(offset)
 
 
-def describe_scores(kind: Kind, scores: Floats, labels: Floats) -> Reference:
+def describe_scores(kind: Kind, scores: Floats, labels: Floats | None) -> Reference:
+    """Without both kinds of label, each beat counts as positive by its own probability."""
     percentiles = np.percentile(scores.astype(np.float64), np.arange(101))
-    if kind == "binary":
+    if kind == "binary" and labels is not None and {0, 1} <= set(labels.tolist()):
         low, high = np.median(scores[labels == 0]), np.median(scores[labels == 1])
+    elif kind == "binary":
+        chances = (scipy.special.expit(sign * scores.astype(np.float64)) for sign in (-1, 1))
+        low, high = (np.quantile(scores, 0.5, method="inverted_cdf", weights=w) for w in chances)
     else:
         low, high = percentiles[15], percentiles[85]
     return Reference(

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from ekgmorph.archives.archive import Archive
 from ekgmorph.arrays import Floats, Ints
 from ekgmorph.errors import InputError
 from ekgmorph.tables import read_table
@@ -27,6 +28,8 @@ class Cohort:
 
 def read_cohort(config: TrainConfig) -> Cohort:
     data = config.data
+    if not data.labels:
+        return _unlisted_cohort(data, config.seed)
     columns = {name: outcome.column or name for name, outcome in config.outcomes.items()}
     keys = [data.recording_column, data.patient_column]
     table = read_table(data.labels, [*keys, *filter(None, [data.split_column]), *columns.values()])
@@ -47,8 +50,16 @@ def read_cohort(config: TrainConfig) -> Cohort:
         paths,
         np.unique(patients, return_inverse=True)[1],
         split_by_patient(patients, stated, data, config.seed),
-        np.stack(labels, axis=1).astype(np.float32),
+        np.array(labels, np.float32).reshape(len(columns), len(paths)).T,
     )
+
+
+def _unlisted_cohort(data: DataConfig, seed: int) -> Cohort:
+    """With no table, each recording counts as a patient of its own."""
+    files = list(Archive(data.recordings))
+    parts = split_by_patient([file.id for file in files], [""] * len(files), data, seed)
+    no_labels = np.empty((len(files), 0), np.float32)
+    return Cohort([file.path for file in files], np.arange(len(files)), parts, no_labels)
 
 
 def split_by_patient(

@@ -2,7 +2,7 @@
 
 import re
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Literal, TypeVar
 
 import msgspec
 from msgspec import Meta, field
@@ -15,6 +15,7 @@ Count = Annotated[int, Meta(ge=1)]
 Positive = Annotated[float, Meta(gt=0, le=1e12)]
 NonNegative = Annotated[float, Meta(ge=0, le=1e12)]
 Share = Annotated[float, Meta(gt=0, lt=0.5)]
+Parsed = TypeVar("Parsed")
 Architecture = Literal["conv", "mlp"]
 
 
@@ -23,7 +24,7 @@ class _Section(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class DataConfig(_Section, frozen=True):
-    labels: str
+    labels: str | None = None
     recordings: str = "."
     recording_column: str = "recording"
     patient_column: str = "patient"
@@ -62,7 +63,10 @@ class PredictorConfig(_Section, frozen=True):
 class VaeConfig(_Section, frozen=True):
     latents: Count = 96
     hidden: tuple[Count, ...] = (256,)
-    beta: NonNegative = 1000.0
+    beta: NonNegative | Literal["auto"] = 1000.0
+    least_r2: Annotated[float, Meta(gt=0, lt=1)] = 0.98
+    fine_tune: bool = False
+    likelihood: Literal["gaussian", "bernoulli"] = "gaussian"
     noise_sd: Positive = 0.015
     epochs: Count = 30
     batch_size: Annotated[int, Meta(ge=2)] = 128
@@ -73,7 +77,7 @@ class VaeConfig(_Section, frozen=True):
 class FitConfig(_Section, frozen=True, kw_only=True):
     """What is needed to fit a model to arrays, wherever they came from."""
 
-    outcomes: dict[str, OutcomeConfig]
+    outcomes: dict[str, OutcomeConfig] = field(default_factory=dict)
     name: str = "model"
     seed: Annotated[int, Meta(ge=0)] = 0
     device: str = "auto"
@@ -92,8 +96,6 @@ class FitConfig(_Section, frozen=True, kw_only=True):
                 raise InputError(
                     f"{name} has a trees_share, which needs a binary outcome and predictor.teachers"
                 )
-        if not self.exported:
-            raise InputError("there is no outcome; add a table such as [outcomes.age]")
 
     @property
     def exported(self) -> list[str]:
@@ -104,19 +106,43 @@ class TrainConfig(FitConfig, frozen=True, kw_only=True):
     data: DataConfig
     out: str = "bundle"
     work: str | None = None
-    beat: BeatSpec = field(default_factory=BeatSpec)
+    beat: BeatSpec | None = None
+    # A bundle whose predictors are kept, and those of its outcomes that the loss is to use.
+    predictors_from: str | None = None
+    against: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.vae.likelihood != "gaussian":
+            raise InputError("the bernoulli likelihood is for images; EKG beats need gaussian")
+        if self.predictors_from:
+            if self.outcomes or self.beat:
+                raise InputError(
+                    "predictors_from sets the outcomes and the beat; remove those tables"
+                )
+        elif self.against or self.vae.fine_tune:
+            raise InputError("`against` and `fine_tune` need a bundle in `predictors_from`")
+        elif not self.exported or not self.data.labels:
+            raise InputError(
+                "there is no outcome, or no data.labels; add both, with a table such as "
+                "[outcomes.age], or name a bundle in `predictors_from`"
+            )
 
 
-def read_config(path: Path) -> TrainConfig:
-    """Paths in the file are relative to its folder; those returned are absolute."""
+def read_toml(path: Path, kind: type[Parsed], what: str) -> Parsed:
     try:
-        config = msgspec.toml.decode(path.read_text("utf-8-sig"), type=TrainConfig)
+        return msgspec.toml.decode(path.read_text("utf-8-sig"), type=kind)
     except OSError as error:
         raise InputError(f"cannot read {path} ({error.strerror}); check its path") from None
     except UnicodeDecodeError:
         raise InputError(f"{path} is not UTF-8, as TOML must be; save it as UTF-8") from None
     except msgspec.DecodeError as error:
-        raise InputError(f"{path} is not a valid training configuration: {error}") from None
+        raise InputError(f"{path} is not a valid {what}: {error}") from None
+
+
+def read_config(path: Path) -> TrainConfig:
+    """Paths in the file are relative to its folder; those returned are absolute."""
+    config = read_toml(path, TrainConfig, "training configuration")
 
     def beside_config(relative: str) -> str:
         return str((path.parent / Path(relative).expanduser()).resolve())
@@ -126,8 +152,11 @@ def read_config(path: Path) -> TrainConfig:
     return replace(
         config,
         out=beside_config(config.out),
+        predictors_from=config.predictors_from and beside_config(config.predictors_from),
         work=beside_config(config.work) if config.work else f"{beside_config(config.out)}.work",
         data=replace(
-            data, labels=beside_config(data.labels), recordings=beside_config(data.recordings)
+            data,
+            labels=data.labels and beside_config(data.labels),
+            recordings=beside_config(data.recordings),
         ),
     )

@@ -74,7 +74,7 @@ class Examples:
 
     @property
     def _buffer_rows(self) -> int:
-        return max(1, BUFFER_BYTES // (4 * math.prod(self.shape)))
+        return max(1, BUFFER_BYTES // (4 * (math.prod(self.shape) + self.labels.shape[1])))
 
     def _read(self, index: int, rows: Ints) -> Floats:
         shard = self.shards[index]

@@ -54,7 +54,8 @@ def export_fused(
 
     A step then never forms a beat. What the decoder misses of a beat enters as a `context`.
     """
-    if [type(layer) for layer in predictor][:3] != [Standardise, nn.Flatten, nn.Linear]:
+    starts_dense = [type(layer) for layer in predictor][:3] == [Standardise, nn.Flatten, nn.Linear]
+    if not starts_dense or not isinstance(decoder[1], nn.Linear):
         return {}
     scale, first, rest = predictor[0], predictor[2], predictor[3:]
     features, last = decoder[0], decoder[1]

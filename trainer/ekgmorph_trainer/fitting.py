@@ -1,7 +1,9 @@
 """From split arrays of any shape to a bundle: predictors, then the DR-VAE, then export."""
 
 import os
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +13,6 @@ import torch
 from torch import nn
 
 from ekgmorph import __version__
-from ekgmorph.arrays import Floats
 from ekgmorph.errors import DeviceError
 from ekgmorph.files import make_private_folder
 from ekgmorph.model.bundle import Bundle, make_bundle, sha256
@@ -19,6 +20,7 @@ from ekgmorph.model.manifest import (
     FORMAT,
     FORMAT_VERSION,
     Head,
+    LatentSpace,
     Manifest,
     Outcome,
     Scorer,
@@ -28,12 +30,12 @@ from ekgmorph.model.trend import trend_file
 from ekgmorph.morph.engine import reconstruction_error
 from ekgmorph.spec import BeatSpec
 from ekgmorph_trainer.config import Architecture, FitConfig
-from ekgmorph_trainer.examples import Examples, Splits
+from ekgmorph_trainer.examples import Splits
 from ekgmorph_trainer.export import export_autoencoder, export_fused, export_predictor
 from ekgmorph_trainer.loop import Stage, apply
 from ekgmorph_trainer.population import describe_latents, fit_trend
 from ekgmorph_trainer.predictor_fit import FittedPredictor, check_labels, fit_predictor
-from ekgmorph_trainer.vae_fit import fit_vae
+from ekgmorph_trainer.vae_fit import Attempt, Autoencoder, Critic, fit_vae
 
 _CHECKED_BEATS = 64
 _CPU = torch.device("cpu")
@@ -43,33 +45,62 @@ _CPU = torch.device("cpu")
 class Fitted:
     """Frozen PyTorch networks on the CPU. `predictors` has a "predictor", and maybe a "judge"."""
 
-    encoder: nn.Sequential
-    decoder: nn.Sequential
+    vae: Autoencoder
+    attempts: list[Attempt]
     predictors: dict[str, FittedPredictor]
 
+    @cached_property
+    def encoder(self) -> nn.Sequential:
+        return self.vae.encoder()
 
-def fit(splits: Splits, config: FitConfig, work: Path, spec: BeatSpec | None = None) -> Fitted:
-    """Each stage keeps a checkpoint in `work`, and continues one made with the same settings."""
-    check_labels(splits, config)
+    @cached_property
+    def decoder(self) -> nn.Sequential:
+        return self.vae.decoder()
+
+
+def fit(
+    splits: Splits,
+    config: FitConfig,
+    work: Path,
+    spec: BeatSpec | None = None,
+    given: FittedPredictor | None = None,
+) -> Fitted:
+    """Each stage keeps a checkpoint in `work`, and continues one made with the same settings.
+
+    With a predictor `given`, only the DR-VAE is fitted.
+    """
+    if not given:
+        check_labels(splits, config)
     device = choose_device(config.device)
+    stage = stages(config, device, work, splits.fingerprint, config.outcomes, config.predictor)
+    architecture, teachers = config.predictor.architecture, config.predictor.teachers
+    main = given or fit_predictor(architecture, splits, spec, config, stage("predictor"), teachers)
+    predictors = {"predictor": main}
+    if config.predictor.judge and not given:
+        other: Architecture = "mlp" if architecture == "conv" else "conv"
+        predictors["judge"] = fit_predictor(other, splits, spec, config, stage("judge"))
+
+    scored = (
+        own.with_labels(apply(main.network, own, device))
+        for own in (splits.train, splits.validation)
+    )
+    critic = Critic(lambda changed, *_: main.network(changed), len(config.exported), *scored)
+    vae, attempts = fit_vae(critic, config.vae, lambda beta: stage("autoencoder", config.vae, beta))
+    main.network.cpu()
+    return Fitted(vae, attempts, predictors)
+
+
+def stages(
+    config: FitConfig, device: torch.device, work: Path, *shared: object
+) -> Callable[..., Stage]:
+    """Makes a stage from its name, and whatever besides `shared` its result depends on."""
     make_private_folder(work)
 
     def stage(name: str, *settings: object) -> Stage:
-        shared = [__version__, splits.fingerprint, config.seed, config.outcomes, config.predictor]
-        key = sha256(msgspec.json.encode([*shared, *settings]))[:16]
+        key = sha256(msgspec.json.encode([__version__, config.seed, *shared, *settings]))[:16]
         return Stage(name, config.seed, device, work / f"{name}-{key}.pt")
 
-    architecture, teachers = config.predictor.architecture, config.predictor.teachers
-    predictors = {
-        "predictor": fit_predictor(architecture, splits, spec, config, stage("predictor"), teachers)
-    }
-    if config.predictor.judge:
-        other: Architecture = "mlp" if architecture == "conv" else "conv"
-        predictors["judge"] = fit_predictor(other, splits, spec, config, stage("judge"))
-    network = predictors["predictor"].network
-    vae = fit_vae(network, splits, config.vae, stage("autoencoder", config.vae))
-    network.cpu()
-    return Fitted(vae.encoder(), vae.decoder(), predictors)
+    return stage
 
 
 def choose_device(name: str) -> torch.device:
@@ -95,7 +126,7 @@ def to_bundle(
     provenance: dict[str, Any] | None = None,
 ) -> Bundle:
     beats, _ = next(splits.calibration.in_order(_CHECKED_BEATS, _CPU))
-    graphs = export_autoencoder(fitted.encoder, fitted.decoder, beats)
+    graphs, latent = describe_autoencoder(fitted.vae, splits, config.seed)
     for role, predictor in fitted.predictors.items():
         graphs |= export_predictor(role, predictor.network, beats)
     network = fitted.predictors["predictor"].network
@@ -127,16 +158,26 @@ def to_bundle(
             "ekgmorph": __version__,
             "torch": str(torch.__version__),
             **msgspec.to_builtins(settings),
+            "betas": [attempt._asdict() for attempt in fitted.attempts],
             **(provenance or {}),
         },
         metrics={},
         files={},
-        latent=describe_latents(latents, reconstruction_errors(fitted, splits.calibration)),
+        latent=latent,
     )
     return make_bundle(manifest, graphs)
 
 
-def reconstruction_errors(fitted: Fitted, examples: Examples) -> Floats:
-    batches = (beats for beats, _ in examples.in_order(4096, _CPU))
-    pairs = ((x.numpy(), fitted.decoder(fitted.encoder(x)).numpy()) for x in batches)
-    return np.concatenate([reconstruction_error(*pair) for pair in pairs])
+def describe_autoencoder(
+    vae: Autoencoder, splits: Splits, seed: int
+) -> tuple[dict[str, bytes], LatentSpace]:
+    """Its files for a bundle, and where real beats lie in it."""
+    encoder, decoder = vae.encoder(), vae.decoder()
+    beats, _ = next(splits.calibration.in_order(_CHECKED_BEATS, _CPU))
+    errors = [
+        reconstruction_error(inputs.numpy(), decoder(encoder(inputs)).numpy())
+        for inputs, _ in splits.calibration.in_order(4096, _CPU)
+    ]
+    latents = apply(encoder, splits.train.sampled(seed), _CPU)
+    files = export_autoencoder(encoder, decoder, beats) | vae.files()
+    return files, describe_latents(latents, np.concatenate(errors))

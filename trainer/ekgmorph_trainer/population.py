@@ -2,6 +2,7 @@
 
 import io
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
@@ -41,34 +42,55 @@ def fit_trend(latents: Floats, scores: Floats) -> tuple[tuple[float, ...], bytes
     if not levels[1] > levels[0]:
         return (), b""
     width = _BANDWIDTH * (levels[1] - levels[0])
-    gaussians = [_gaussian_near(clipped, scores, level, width) for level in levels]
-
-    knots, maps = [], []
-    for (low, low_mean, low_spread), (high, high_mean, high_spread) in pairwise(gaussians):
-        # The symmetric A with A C + C A equal to the change in the covariance C.
-        variances, axes = np.linalg.eigh((low_spread + high_spread) / 2)
-        growth = axes.T @ (high_spread - low_spread) @ axes / (variances[:, None] + variances)
-        matrix = axes @ growth @ axes.T
-        offset = high_mean - low_mean - matrix @ (low_mean + high_mean) / 2
-        knots.append((low + high) / 2)
-        maps.append(np.vstack([matrix, offset]) / max(high - low, width / 10))
-    buffer = io.BytesIO()
-    np.save(buffer, np.array(maps, "<f4"))
-    return tuple(knots), buffer.getvalue()
+    kept = [_near(clipped, scores, levels[0], width)]
+    for level in levels[1:]:
+        # Where no beat scores, two levels describe the same beats, and would differ only by noise.
+        if (gaussian := _near(clipped, scores, level, width)).score - kept[-1].score > width / 2:
+            kept.append(gaussian)
+    pairs = list(pairwise(kept))
+    np.save(buffer := io.BytesIO(), np.array([_flow(*pair) for pair in pairs], "<f4"))
+    return tuple((low.score + high.score) / 2 for low, high in pairs), buffer.getvalue()
 
 
-def _gaussian_near(
-    latents: Floats, scores: Floats, level: float, width: float
-) -> tuple[float, Floats, Floats]:
-    """The mean score, mean latent and covariance of the beats that score about `level`."""
-    distances = np.square((scores.astype(np.float64) - level) / width)
-    weights = np.exp((distances.min() - distances) / 2)
+class _Gaussian(NamedTuple):
+    """Of the beats that score about `score`. `weights` and `distances` have one for every beat."""
+
+    score: float
+    mean: Floats
+    covariance: Floats
+    weights: Floats
+    distances: Floats  # squared, from the mean
+
+
+def _near(latents: Floats, scores: Floats, level: float, width: float) -> _Gaussian:
+    apart = np.square((scores.astype(np.float64) - level) / width)
+    weights = np.exp((apart.min() - apart) / 2)
     weights /= weights.sum()
-    mean = weights @ latents
-    centred = latents - mean
+    centred = latents - (mean := weights @ latents)
     covariance = (centred.T * weights) @ centred
     size = len(covariance)
     prior = _PRIOR_BEATS_PER_LATENT * size
     leaning = prior / (prior + 1 / np.square(weights).sum())
     round_one = np.eye(size) * (np.trace(covariance) / size / 2 + 1e-9)
-    return float(weights @ scores), mean, (1 - leaning) * covariance + leaning * round_one
+    covariance += leaning * (round_one - covariance)
+    return _Gaussian(
+        float(weights @ scores), mean, covariance, weights, np.vecdot(centred, centred)
+    )
+
+
+def _flow(low: _Gaussian, high: _Gaussian) -> Floats:
+    """A matrix and an offset. Each difference is shrunk by the share that chance would explain."""
+    chance, distances = np.square(high.weights - low.weights), (low.distances + high.distances) / 2
+
+    def shrunk(difference: Floats, by_chance: Floats) -> Floats:
+        return difference * max(
+            0.0, 1 - float(chance @ by_chance / (np.square(difference).sum() + 1e-30))
+        )
+
+    shift = shrunk(high.mean - low.mean, distances)
+    growth = shrunk(high.covariance - low.covariance, np.square(distances))
+    # The symmetric A with A C + C A equal to the growth of the covariance C.
+    variances, axes = np.linalg.eigh((low.covariance + high.covariance) / 2)
+    matrix = axes @ (axes.T @ growth @ axes / (variances[:, None] + variances)) @ axes.T
+    offset = shift - matrix @ (low.mean + high.mean) / 2
+    return np.vstack([matrix, offset]) / (high.score - low.score)

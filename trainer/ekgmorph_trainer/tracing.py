@@ -34,8 +34,8 @@ def to_onnx(
         program = torch.onnx.export(
             network,
             examples,
-            input_names=list(inputs),
-            output_names=[output],
+            input_names=list(inputs) or None,
+            output_names=[output] if inputs else None,
             dynamic_shapes=sizes or None,
             opset_version=LEAST_OPSET,
             verbose=False,

@@ -1,22 +1,23 @@
 """The variational autoencoder: a linear path, with an MLP beside it that corrects it.
 
-It trains in the data's principal axes, starting from probabilistic PCA, which is the exact
-optimum of the linear path. That takes a small fraction of the steps of a random start.
+It works on whitened coefficients along fixed axes, which `vae_start` chooses.
 """
 
+import io
 import math
 from collections.abc import Sequence
 from itertools import pairwise
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ekgmorph_trainer.config import VaeConfig
 from ekgmorph_trainer.predictors import linear_layer
 
+# In a bundle, for fine-tuning. Half precision is enough for a starting point.
+STATE_FILE = "autoencoder.npz"
 # Unclamped, the variance of an outlying beat overflows.
-_LOG_VARIANCE_RANGE = (-16.0, 4.0)
-_AXES_PER_LATENT = 3
+LOG_VARIANCE_RANGE = (-16.0, 4.0)
 
 
 class Features(nn.Module):
@@ -33,50 +34,46 @@ class Features(nn.Module):
 
 
 class Vae(nn.Module):
-    """For arrays of any shape. `sample`, `[n, *shape]`, gives the principal axes."""
+    """For arrays of any shape, with a Gaussian likelihood."""
 
     mean: Tensor
     analysis: Tensor  # [axes, size]: values to whitened coefficients
-    synthesis: Tensor  # [size, axes]: and back
+    synthesis: Tensor  # [axes, size]: and back
     log_variance_at_start: Tensor
 
-    def __init__(self, sample: Tensor, settings: VaeConfig) -> None:
+    def __init__(
+        self,
+        shape: tuple[int, ...],
+        analysis: Tensor,
+        latents: int,
+        hidden: Sequence[int],
+        noise_sd: float,
+    ) -> None:
         super().__init__()
-        self.shape = tuple(sample.shape[1:])
-        self.latents = latents = min(settings.latents, math.prod(self.shape))
-        noise = settings.noise_sd**2
-        mean, variances, axes = _principal_axes(sample.flatten(1), _AXES_PER_LATENT * latents)
-        scale = (variances + noise).sqrt()
-        self.register_buffer("mean", mean)
-        self.register_buffer("analysis", (axes / scale).T.contiguous())
-        self.register_buffer("synthesis", axes * scale)
-
-        self.encoder_features = Features(len(scale), settings.hidden)
+        self.shape, self.latents, self.noise_sd = shape, latents, noise_sd
+        self.register_buffer("mean", torch.zeros(math.prod(shape)))
+        self.register_buffer("analysis", analysis)
+        synthesis = analysis / analysis.square().sum(dim=1, keepdim=True)
+        self.register_buffer("synthesis", synthesis, persistent=False)
+        self.register_buffer("log_variance_at_start", torch.zeros(latents))
+        self.encoder_features = Features(len(analysis), hidden)
         self.to_posterior = nn.Linear(self.encoder_features.width, 2 * latents)
-        self.decoder_features = Features(latents, settings.hidden)
-        self.to_coefficients = nn.Linear(self.decoder_features.width, len(scale))
-
-        signal = (variances[:latents] - noise).clamp(min=0.05 * noise)
-        self.register_buffer("log_variance_at_start", torch.log(noise / (signal + noise)))
-        with torch.no_grad():
-            for layer in (self.to_posterior, self.to_coefficients):
-                layer.weight.zero_()
-                layer.bias.zero_()
-            loading = signal.sqrt() / scale[:latents]
-            self.to_coefficients.weight.diagonal()[:latents] = loading
-            self.to_posterior.weight.diagonal()[:latents] = (
-                loading * scale[:latents] ** 2 / (signal + noise)
-            )
+        self.decoder_features = Features(latents, hidden)
+        self.to_coefficients = nn.Linear(self.decoder_features.width, len(analysis))
 
     def posterior(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
         """Mean and log-variance, each `[n, latents]`."""
         coefficients = (inputs.flatten(1) - self.mean) @ self.analysis.T
         mean, log_variance = self.to_posterior(self.encoder_features(coefficients)).chunk(2, dim=1)
-        return mean, (log_variance + self.log_variance_at_start).clamp(*_LOG_VARIANCE_RANGE)
+        return mean, (log_variance + self.log_variance_at_start).clamp(*LOG_VARIANCE_RANGE)
 
-    def decode(self, latents: Tensor) -> Tensor:
+    def reconstruct(self, latents: Tensor, inputs: Tensor) -> tuple[Tensor, Tensor]:
+        """The decoded arrays, and the negative log-likelihood of `inputs`, summed."""
         coefficients = self.to_coefficients(self.decoder_features(latents))
-        return torch.addmm(self.mean, coefficients, self.synthesis.T).view(-1, *self.shape)
+        decoded = torch.addmm(self.mean, coefficients, self.synthesis).view_as(inputs)
+        return decoded, nn.functional.mse_loss(decoded, inputs, reduction="sum") / (
+            2 * self.noise_sd**2
+        )
 
     @torch.no_grad()
     def encoder(self) -> nn.Sequential:
@@ -91,14 +88,12 @@ class Vae(nn.Module):
 
     @torch.no_grad()
     def decoder(self) -> nn.Sequential:
-        """`decode` as a frozen network of features, one linear layer, and a reshape."""
-        head = self.to_coefficients
-        output = linear_layer(self.synthesis @ head.weight, self.synthesis @ head.bias + self.mean)
+        """A frozen network of features, one linear layer, and a reshape."""
+        head, synthesis = self.to_coefficients, self.synthesis.T
+        output = linear_layer(synthesis @ head.weight, synthesis @ head.bias + self.mean)
         return nn.Sequential(self.decoder_features, output, nn.Unflatten(1, self.shape))
 
-
-def _principal_axes(rows: Tensor, count: int) -> tuple[Tensor, Tensor, Tensor]:
-    mean = rows.mean(dim=0)
-    centred = rows - mean
-    variances, axes = torch.linalg.eigh((centred.T @ centred).double() / len(rows))
-    return mean, variances.flip(0)[:count].clamp(min=0).float(), axes.flip(1)[:, :count].float()
+    def files(self) -> dict[str, bytes]:
+        state = {name: tensor.half().numpy() for name, tensor in self.state_dict().items()}
+        np.savez(buffer := io.BytesIO(), **state)
+        return {STATE_FILE: buffer.getvalue()}

@@ -71,3 +71,7 @@ def whole_number(text: str) -> int:
     if not text.isdigit() or not int(text):
         raise argparse.ArgumentTypeError(f"{text!r} is not a whole number of 1 or more")
     return int(text)
+
+
+def seed(text: str) -> int:
+    return 0 if text == "0" else whole_number(text)

@@ -6,7 +6,7 @@ import signal
 import sys
 from collections.abc import Sequence
 
-from ekgmorph.cli.parser import build_parser
+from ekgmorph.cli.parser import parse_arguments
 from ekgmorph.errors import Error
 from ekgmorph.logs import start_logging
 
@@ -14,7 +14,7 @@ _INTERRUPTED = 130
 
 
 def main(argv: Sequence[str] | None = None) -> None:
-    arguments = build_parser().parse_args(argv)
+    arguments = parse_arguments(sys.argv[1:] if argv is None else argv)
     module, function = arguments.run.split(":")
     start_logging(as_json=module == "processes")
     # So that a command told to stop also saves its place and stops what it started.

@@ -1,10 +1,19 @@
 """Every command and flag. Nothing heavy is imported here, so `--help` is instant."""
 
 import argparse
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from ekgmorph.cli.flags import add_command, engine_flags, group_flags, input_flags, read_flags
+from ekgmorph.cli.flags import (
+    add_command,
+    engine_flags,
+    group_flags,
+    input_flags,
+    read_flags,
+    seed,
+    whole_number,
+)
 from ekgmorph.cli.server_parser import add_server_commands
 
 _RESUMES = "; repeat the command to go on from where it stopped"
@@ -67,6 +76,7 @@ def build_parser() -> argparse.ArgumentParser:
     read_flags(evaluate)
     engine_flags(evaluate, may_be_remote=False)
 
+    _add_papers_commands(commands)
     add_server_commands(commands)
     return parser
 
@@ -144,3 +154,40 @@ def _add_explaining(commands: Any) -> None:
     export.add_argument("--out", type=Path, required=True, metavar="DIR")
     export.add_argument("--format", choices=["wfdb", "csv"], default="wfdb")
     export.add_argument("--frame", type=int, default=-1, metavar="N", help="default: the last")
+
+
+def _add_papers_commands(commands: Any) -> None:
+    reproduce = add_command(
+        commands, "reproduce", "training:reproduce", "run one of the paper's experiments", _RESUMES
+    )
+    reproduce.add_argument("name", choices=["synthetic", "mnist", "ekg"])
+    reproduce.add_argument("--out", type=Path, metavar="DIR", help="default: reproduce-NAME")
+    reproduce.add_argument("--data", type=Path, metavar="DIR", help="MNIST's folder, or PTB-XL's")
+    reproduce.add_argument("--seed", type=seed, default=0)
+    reproduce.add_argument("--seeds", type=whole_number, metavar="N", help="for ekg; default: 3")
+    reproduce.add_argument("--epochs", type=whole_number, metavar="N")
+    reproduce.add_argument("--device", default="auto", help="auto, cpu, cuda or cuda:N")
+
+    study = add_command(commands, "study", "studying:build", "build a blinded test for physicians")
+    input_flags(study)
+    study.add_argument("--outcome", required=True, metavar="NAME")
+    study.add_argument("--out", type=Path, required=True, metavar="DIR")
+    study.add_argument(
+        "--trials",
+        type=whole_number,
+        default=25,
+        metavar="N",
+        help="for each of 4 kinds in 2 tasks; default: %(default)s",
+    )
+    study.add_argument("--feature", help="the outcome in readers' words, such as 'ST elevation'")
+    study.add_argument("--seed", type=seed, help="default: a secret one, which the key records")
+    engine_flags(study, may_be_remote=False)
+    score = add_command(commands, "study score", "studying:score", "score readers' answers")
+    score.add_argument("key", type=Path, metavar="KEY.json")
+    score.add_argument("answers", type=Path, nargs="+", metavar="ANSWERS.json")
+
+
+def parse_arguments(words: Sequence[str]) -> argparse.Namespace:
+    # `study` takes paths, so `score` cannot be an ordinary subcommand of it.
+    is_scoring = list(words[:2]) == ["study", "score"]
+    return build_parser().parse_args(["study score", *words[2:]] if is_scoring else words)

@@ -7,6 +7,7 @@ from typing import Any
 import msgspec
 
 from ekgmorph.cli.flags import add_command, group_flags, whole_number
+from ekgmorph.cli.import_parser import add_import
 from ekgmorph.jobs.settings import DEFAULT_ADDRESS, Settings, variable
 
 _SERVER_HELP = f"default: EKGMORPH_SERVER, or else {DEFAULT_ADDRESS}"
@@ -48,6 +49,7 @@ def _add_models(commands: Any) -> None:
             "--model", default=default, metavar="PATH", help="default: the shipped one"
         )
         parser.add_argument("--server", default=default, metavar="HOST:PORT")
+    add_import(actions)
     add = _operator_command(actions, "add", "operating:add", "verify a bundle and start serving it")
     add.add_argument("bundle", type=Path, metavar="BUNDLE")
     add.add_argument("--default", action="store_true", help="for calls that name no model")

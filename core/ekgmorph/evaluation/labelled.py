@@ -29,7 +29,12 @@ class Labelled:
 
 
 def read_labelled(
-    bundle: Bundle, path: Path, root: Path, options: ReadOptions, split: str | None = None
+    bundle: Bundle,
+    path: Path,
+    root: Path,
+    options: ReadOptions,
+    split: str | None = None,
+    most: int = MOST_RECORDINGS,
 ) -> Labelled:
     table = read_table(path, ["recording", *(["split"] if split else [])])
     columns = {column.lower() for column in table.columns}
@@ -45,7 +50,7 @@ def read_labelled(
         listed = np.flatnonzero([part.lower() == split.lower() for part in table.text("split")])
     if not len(listed):
         raise InputError(f"{path} has no rows{f' whose split is {split!r}' if split else ''}")
-    chosen = np.sort(np.random.default_rng(0).permutation(listed)[:MOST_RECORDINGS])
+    chosen = np.sort(np.random.default_rng(0).permutation(listed)[:most])
 
     files = (
         RecordingFile(str(root / names[i].replace("\\", "/")), names[i], options) for i in chosen

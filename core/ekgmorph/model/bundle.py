@@ -29,6 +29,11 @@ class Bundle:
     digest: str
 
     @property
+    def graphs(self) -> dict[str, bytes]:
+        """Every file but the manifest."""
+        return {name: self.files[name] for name in self.manifest.files}
+
+    @property
     def spec(self) -> BeatSpec:
         if self.manifest.spec is None:
             raise BundleError(f"model {self.manifest.name!r} was not trained on EKG beats")

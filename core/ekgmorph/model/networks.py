@@ -104,7 +104,7 @@ class Networks:
     def input_gradient(self, head: Head, inputs: Floats) -> tuple[Floats, Floats]:
         """The score of each beat or strip, and its gradient."""
         graph = self.graphs[f"{head.network}_gradient"]
-        scores, gradient = graph(beat=inputs, weights=self._one_hot(head, len(inputs)))
+        scores, gradient = graph(beat=inputs, weights=self.one_hot(head, len(inputs)))
         return scores[:, head.index], gradient
 
     def context(self, head: Head, residuals: Floats) -> Floats:
@@ -117,7 +117,7 @@ class Networks:
     ) -> tuple[Floats, Floats]:
         """The score of `residual + decode(latent)`, `[n]`, and its gradient, `[n, latents]`."""
         if fused := self.graphs.get(f"{head.network}_fused"):
-            weights = self._one_hot(head, len(latents))
+            weights = self.one_hot(head, len(latents))
             scores, gradient = fused(latent=latents, context=context, weights=weights)
             return scores[:, head.index], gradient
         beats = self.graphs["decoder"](latent=latents)[0]
@@ -154,7 +154,7 @@ class Networks:
         parts = self.blocks.map(lambda block: function(rows[block]), len(rows), self.cost(rows))
         return np.concatenate(parts)
 
-    def _one_hot(self, head: Head, count: int) -> Floats:
+    def one_hot(self, head: Head, count: int) -> Floats:
         weights = np.zeros((count, self._widths[head.network]), np.float32)
         weights[:, head.index] = 1
         return weights

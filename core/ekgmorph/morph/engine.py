@@ -34,8 +34,13 @@ def morph_arrays(
     request: MorphRequest,
     strips: Floats | None = None,
     before_step: Callable[[], None] | None = None,
+    latents: Floats | None = None,
 ) -> Trajectories:
-    """Morph `[n, *shape]`. Rows that are not finite fail. `before_step` may raise, to cancel."""
+    """Morph `[n, *shape]`. Rows that are not finite fail. `before_step` may raise, to cancel.
+
+    Paths start at the beats' encodings, or at `latents`. With beats that are those latents
+    decoded, the frames are the decoder's own, as in the paper.
+    """
     count = len(beats)
     width = len(networks.latent_covariance)
     strips = networks.strips_for([request.outcome, *request.held], count, strips)
@@ -56,7 +61,9 @@ def morph_arrays(
         if finite.any():
             rows = block if finite.all() else block.start + np.flatnonzero(finite)
             with np.errstate(all="ignore"):  # overflow ends as the status `failed`
-                part = morph.run(beats[rows], strips[rows])
+                part = morph.run(
+                    beats[rows], strips[rows], None if latents is None else latents[rows]
+                )
             for whole, column in zip(result, part, strict=True):
                 whole[rows] = column
 
@@ -71,10 +78,11 @@ class _Morph(NamedTuple):
     keep: Keep
     before_step: Callable[[], None] | None
 
-    def run(self, beats: Floats, strips: Floats) -> Trajectories:
+    def run(self, beats: Floats, strips: Floats, start: Floats | None) -> Trajectories:
         networks, request, manifest = self.networks, self.request, self.networks.manifest
         outcome, *held = map(manifest.outcome, [request.outcome, *request.held])
-        (start,) = networks.graphs["encoder"](beat=beats)
+        if start is None:
+            (start,) = networks.graphs["encoder"](beat=beats)
         (decoded,) = networks.graphs["decoder"](latent=start)
         probe, *held_probes = (
             latent_probe(networks, own.predictor.head, beats, strips, decoded, self.keep)

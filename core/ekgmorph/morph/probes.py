@@ -53,12 +53,21 @@ def scores_after(
     scores = {}
     for head in heads:
         if head.network not in scores:
-            inputs = beats + change
-            if head.network in networks.manifest.strips:
-                signal, overlay = strips_with_overlay(networks, head, strips)
-                inputs = signal + overlay(change)
-            scores[head.network] = networks.run(head.network, inputs)
+            scores[head.network] = _scores_after(networks, head, beats, strips, change)
     return np.stack([scores[head.network][:, head.index] for head in heads], axis=1)
+
+
+def _scores_after(
+    networks: Networks, head: Head, beats: Floats, strips: Floats, change: Floats
+) -> Floats:
+    if head.network not in networks.manifest.strips:
+        return networks.run(head.network, beats + change)
+
+    def score_block(block: slice) -> Floats:
+        signal, overlay = strips_with_overlay(networks, head, strips[block])
+        return networks.graphs[head.network](beat=signal + overlay(change[block]))[0]
+
+    return np.concatenate(networks.blocks.map(score_block, len(beats), networks.cost(strips)))
 
 
 def latent_probe(

@@ -79,7 +79,7 @@ def _unchanged(s: Site) -> str:
 
 
 RULES: dict[str, Rule] = {
-    **dict.fromkeys(["Identity", "Cast", "Dropout"], _unchanged),
+    **dict.fromkeys(["Identity", "Cast", "CastLike", "Dropout"], _unchanged),
     **dict.fromkeys(
         ["Reshape", "Flatten", "Squeeze", "Unsqueeze"], lambda s: s.build.like(s.g, s.x)
     ),

@@ -17,8 +17,8 @@ LEAST_OPSET = 18
 RULES: dict[str, Rule] = arithmetic.RULES | layers.RULES | rearranging.RULES
 
 _STANDARD_DOMAINS = ("", "ai.onnx")
-# These read only their input's shape.
-_BLIND = ("Shape", "Size")
+# Operators that read the values of only so many inputs, and the shape or type of the rest.
+_VALUES_READ = {"Shape": 0, "Size": 0, "CastLike": 1}
 _QUANTISED = ("Quantize", "Dequantize", "QLinear", "Integer", "NBits", "QGemm", "QAttention")
 
 
@@ -70,7 +70,7 @@ def with_gradient(
                 "export the network without it"
             )
         gradients = [_total(build, terms.pop(name, [])) for name in node.output]
-        for position, name in enumerate(node.input):
+        for position, name in enumerate(_read_by(node)):
             if name in moving:
                 terms.setdefault(name, []).append(rule(Site(build, node, gradients, position)))
     if of_input not in terms:
@@ -85,12 +85,16 @@ def with_gradient(
     return copy
 
 
+def _read_by(node: onnx.NodeProto) -> list[str]:
+    return list(node.input[: _VALUES_READ.get(node.op_type)])
+
+
 def _depending_on(source: str, nodes: Iterable[onnx.NodeProto], build: Builder) -> set[str]:
     moving = {source}
     for node in nodes:
         # A branch or a loop can read any tensor without listing it.
-        reads = moving.intersection(node.input) or any(a.HasField("g") for a in node.attribute)
-        if reads and node.op_type not in _BLIND:
+        reads = moving.intersection(_read_by(node)) or any(a.HasField("g") for a in node.attribute)
+        if reads:
             outputs = (name for name in node.output if name)
             moving.update(
                 name
