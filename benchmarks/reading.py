@@ -45,7 +45,7 @@ def against_peer(model: ekgmorph.Model, data: Path) -> None:
             "ours": functools.partial(model.beats, headers),
             "peer": lambda files=headers: [with_neurokit(file, model.spec.leads) for file in files],
         }
-        ours, peer = (1000 * spent / RECORDS for spent in median_seconds(rivals, 3).values())
+        ours, peer = (1000 * spent / RECORDS for spent in median_seconds(rivals, 3)[0].values())
         print(f"| {name} | {ours:.1f} | {peer:.0f} | {peer / ours:.1f} |")
 
 
@@ -72,7 +72,7 @@ def each_format(model: ekgmorph.Model, data: Path, scratch: Path) -> None:
         archive = ekgmorph.Archive(path, rate_hz=500, unit="mV", leads=strip.leads)
         if errors := model.beats(archive).errors:
             raise SystemExit(f"{name} gave no beat: {errors}")
-        spent = median_seconds({name: functools.partial(model.beats, archive)}, 15)[name]
+        spent = median_seconds({name: functools.partial(model.beats, archive)}, 15)[0][name]
         print(f"| {name} | {1000 * spent:.1f} |")
 
 

@@ -23,7 +23,7 @@ def test_frames_start_at_the_beat_and_have_the_scores_reported(model, beats):
     assert set(morphs.status) == {"reached"}
     np.testing.assert_array_equal(morphs.frames[:, 0], beats[:20])
     rescored = model.predict(morphs.frames.reshape(-1, 8, 80))["age"].reshape(20, 17)
-    np.testing.assert_allclose(morphs.scores, rescored, atol=2e-3)
+    np.testing.assert_allclose(morphs.scores, rescored, atol=0.02)
     np.testing.assert_allclose(np.diff(morphs.scores), 12 / 16, atol=0.25)
 
 

@@ -15,7 +15,7 @@ def walk(score_and_gradient, start, targets, frames=17, radius=100.0):
 
     start = np.array(start, np.float32)
     with np.errstate(all="ignore"):
-        paths = follow(
+        paths, status = follow(
             field,
             start,
             field(start, None),
@@ -24,7 +24,7 @@ def walk(score_and_gradient, start, targets, frames=17, radius=100.0):
             tolerance=0.01,
             radius=radius,
         )
-    return paths, [STATUSES[status] for status in paths.status]
+    return paths, [STATUSES[own] for own in status]
 
 
 def plane(z):
@@ -49,7 +49,8 @@ def test_a_curved_path_is_followed_up_and_down(target):
     paths, status = walk(bowl, [[1.5, 0.8]], [target])
     x, y = paths.latents[0].T
     assert status == ["reached"]
-    np.testing.assert_allclose(y, 0.8 * (x / 1.5) ** 2, rtol=0.02, atol=0.005)
+    np.testing.assert_allclose(y, 0.8 * (x / 1.5) ** 2, rtol=0.04, atol=0.01)
+    np.testing.assert_allclose(paths.scores[0], bowl(paths.latents[0])[0], atol=1e-4)
 
 
 def test_a_summit_below_the_target_stalls_there():

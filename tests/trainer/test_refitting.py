@@ -20,10 +20,11 @@ NOTCH_LEAD, NOTCH_SAMPLES = 4, slice(46, 51)
 def test_the_dr_vae_finds_a_planted_notch_and_the_vae_does_not(tmp_path):
     """Beats vary loudly in many smooth ways, and a 30 uV notch in half of them is all that is scored."""
     rng, notch = np.random.default_rng(0), np.zeros(SPEC.shape)
-    notch[NOTCH_LEAD, NOTCH_SAMPLES] = [0.5, -1, 1, -1, 0.5]
+    # A fourth difference, so that the predictor, which matches it, is blind to the smooth waves.
+    notch[NOTCH_LEAD, NOTCH_SAMPLES] = np.array([-1, 4, -6, 4, -1]) / 6
     waves = np.cos(np.outer(np.arange(6), np.linspace(0, np.pi, 80)))
-    beats = simulated_beats(12_000, SPEC) + rng.normal(0, 0.02, (12_000, 8, 6)) @ waves
-    beats += 0.03 * rng.integers(2, size=(12_000, 1, 1)) * notch + rng.normal(0, 0.002, beats.shape)
+    beats = simulated_beats(32_000, SPEC) + rng.normal(0, 0.02, (32_000, 8, 6)) @ waves
+    beats += 0.03 * rng.integers(2, size=(32_000, 1, 1)) * notch + rng.normal(0, 0.002, beats.shape)
     import_predictor(
         Weighted(notch / np.square(notch).sum()), "notch", tmp_path / "base", output="value"
     )
@@ -35,7 +36,7 @@ def test_the_dr_vae_finds_a_planted_notch_and_the_vae_does_not(tmp_path):
         data = DataConfig(
             recordings=str(tmp_path / "records"), rate_hz=100, unit="mV", leads=SPEC.leads
         )
-        vae = VaeConfig(latents=12, hidden=(), beta=beta, epochs=5)
+        vae = VaeConfig(latents=12, hidden=(), beta=beta, epochs=2)
         places = {"out": str(tmp_path / f"beta{beta}"), "work": str(tmp_path / "work")}
         train(
             TrainConfig(

@@ -138,7 +138,7 @@ def to_bundle(
     for index, name in enumerate(config.exported):
         kind, unit = config.outcomes[name].kind, config.outcomes[name].unit
         scorers = {
-            role: Scorer(Head(role, index), predictor.references[index])
+            role: Scorer(Head(role, index), predictor.references[index], predictor.is_smooth)
             for role, predictor in fitted.predictors.items()
         }
         knots, graphs[trend_file(name)] = fit_trend(latents, scores[:, index])

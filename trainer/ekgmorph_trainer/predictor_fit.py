@@ -35,6 +35,7 @@ class FittedPredictor:
 
     network: nn.Sequential
     references: list[Reference]
+    is_smooth: bool = False
 
 
 def check_labels(splits: Splits, config: FitConfig) -> None:
@@ -183,4 +184,4 @@ def _calibrated(
             offsets.append(slope * bias[column] + offset)
             references.append(describe_scores(outcome.kind, slope * raw + offset, labels))
     network[-1] = linear_layer(torch.stack(rows), torch.stack(offsets))
-    return FittedPredictor(network, references)
+    return FittedPredictor(network, references, is_smooth=True)

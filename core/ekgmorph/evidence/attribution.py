@@ -6,11 +6,11 @@ import numpy as np
 
 from ekgmorph.arrays import Floats
 from ekgmorph.morph.probes import Probe
-from ekgmorph.morph.stepping import LEAST_WAYPOINTS
 from ekgmorph.spec import BeatSpec
 
 PARTS = ("P", "QRS", "ST", "T")
 
+_LEAST_PIECES = 16
 _ST_SEGMENT_MS = 100
 # For a beat whose QRS cannot be found.
 _USUAL_QRS_MS = (-50, 50)
@@ -19,7 +19,7 @@ _USUAL_QRS_MS = (-50, 50)
 def attribute(probe: Probe, frames: Floats, score_change: Floats) -> Floats:
     """`[n, frames, *shape]` to `[n, *shape]`, each morph's values adding up to its change."""
     rows, total = np.arange(len(frames)), np.zeros_like(frames[:, 0], np.float64)
-    pieces = math.ceil(LEAST_WAYPOINTS / (frames.shape[1] - 1))
+    pieces = math.ceil(_LEAST_PIECES / (frames.shape[1] - 1))
     for frame in range(1, frames.shape[1]):
         so_far = frames[:, frame - 1] - frames[:, 0]
         step = (frames[:, frame] - frames[:, frame - 1]) / pieces

@@ -42,6 +42,7 @@ class Reference(msgspec.Struct, frozen=True):
 class Scorer(msgspec.Struct, frozen=True):
     head: Head
     reference: Reference
+    is_smooth: bool = False  # its gradient never jumps, as a ReLU's does
 
 
 class Outcome(msgspec.Struct, frozen=True):

@@ -10,12 +10,14 @@ from ekgmorph.model.manifest import Reference
 from ekgmorph.model.networks import Networks
 from ekgmorph.morph.directions import Direction, make_direction
 from ekgmorph.morph.keeping import Keep, keep_for
-from ekgmorph.morph.probes import latent_probe
+from ekgmorph.morph.probes import latent_probe, latent_scores
 from ekgmorph.morph.request import MorphRequest
 from ekgmorph.morph.stepping import ALREADY_THERE, FAILED, OUT_OF_RANGE, REACHED, Slope, follow
 
 # A morph has reached its target within this share of the reference scores' standard deviation.
 TOLERANCE = 0.01
+# In the same unit. An interpolated score is seldom out by more than a tenth of its doubt.
+_MOST_DOUBT = 0.008
 
 
 class Trajectories(NamedTuple):
@@ -109,7 +111,7 @@ class _Morph(NamedTuple):
         targets, already_there = request.targets(outcome, reference, at_start.score)
         impossible = ~np.isfinite(targets + at_start.score)
         fenced = _within_real_scores(targets, at_start.score, reference)
-        paths = follow(
+        paths, status = follow(
             field,
             start,
             at_start,
@@ -118,14 +120,22 @@ class _Morph(NamedTuple):
             tolerance=TOLERANCE * reference.std,
             radius=manifest.latent.radius,
         )
-        paths.status[(paths.status == REACHED) & (fenced != targets)] = OUT_OF_RANGE
-        paths.status[already_there] = ALREADY_THERE
-        paths.status[impossible] = FAILED
+        # A kink can hide inside a step, so only a smooth network's scores are interpolated.
+        most_doubt = _MOST_DOUBT * reference.std * outcome.predictor.is_smooth
+        rows, frames = np.nonzero(paths.doubt > most_doubt)
+        if len(rows):
+            probe_at = (beats, strips, decoded, self.keep)
+            paths.scores[rows, frames] = latent_scores(
+                networks, outcome.predictor.head, *probe_at, paths.latents[rows, frames], rows
+            )
+        status[(status == REACHED) & (fenced != targets)] = OUT_OF_RANGE
+        status[already_there] = ALREADY_THERE
+        status[impossible] = FAILED
         return Trajectories(
             paths.latents,
             outcome.to_unit(paths.scores),
             np.where(impossible, np.nan, outcome.to_unit(targets)),
-            paths.status,
+            status,
             reconstruction_error(beats, decoded) > manifest.latent.largest_error,
         )
 

@@ -50,24 +50,24 @@ def scores_after(
     networks: Networks, heads: Sequence[Head], beats: Floats, strips: Floats, change: Floats
 ) -> Floats:
     """`[n, heads]` raw scores once the beats, or their strips, have changed so."""
-    scores = {}
-    for head in heads:
-        if head.network not in scores:
-            scores[head.network] = _scores_after(networks, head, beats, strips, change)
-    return np.stack([scores[head.network][:, head.index] for head in heads], axis=1)
-
-
-def _scores_after(
-    networks: Networks, head: Head, beats: Floats, strips: Floats, change: Floats
-) -> Floats:
-    if head.network not in networks.manifest.strips:
-        return networks.run(head.network, beats + change)
 
     def score_block(block: slice) -> Floats:
-        signal, overlay = strips_with_overlay(networks, head, strips[block])
-        return networks.graphs[head.network](beat=signal + overlay(change[block]))[0]
+        given = beats[block], strips[block], change[block]
+        scores = {n: _forward(networks, h, *given) for n, h in {h.network: h for h in heads}.items()}
+        return np.stack([scores[head.network][:, head.index] for head in heads], axis=1)
 
-    return np.concatenate(networks.blocks.map(score_block, len(beats), networks.cost(strips)))
+    takes_strips = any(head.network in networks.manifest.strips for head in heads)
+    cost = networks.cost(strips) if takes_strips else 1
+    return np.concatenate(networks.blocks.map(score_block, len(beats), cost))
+
+
+def _forward(
+    networks: Networks, head: Head, beats: Floats, strips: Floats, change: Floats
+) -> Floats:
+    if head.network in networks.manifest.strips:
+        signal, overlay = strips_with_overlay(networks, head, strips)
+        return networks.graphs[head.network](beat=signal + overlay(change))[0]
+    return networks.graphs[head.network](beat=beats + change)[0]
 
 
 def latent_probe(
@@ -90,3 +90,22 @@ def latent_probe(
         return score, networks.graphs["decoder_vjp"](latent=latents, cotangent=keep(gradient))[0]
 
     return probe
+
+
+def latent_scores(
+    networks: Networks,
+    head: Head,
+    beats: Floats,
+    strips: Floats,
+    decoded: Floats,
+    keep: Keep,
+    latents: Floats,
+    rows: Ints,
+) -> Floats:
+    """What `latent_probe` would score, without the gradient. `rows` may repeat."""
+    scores = np.empty(len(rows), np.float32)
+    for first in range(0, len(rows), size := max(1, networks.blocks.size // networks.cost(strips))):
+        own = rows[first : first + size]
+        change = keep(networks.graphs["decoder"](latent=latents[first : first + size])[0] - decoded[own])
+        scores[first : first + size] = _forward(networks, head, beats[own], strips[own], change)[:, head.index]
+    return scores

@@ -1,18 +1,17 @@
 """Following a direction field until the score reaches its target.
 
-The paper takes fixed steps. Here each step is sized to land on the next of a row of waypoints,
-evenly spaced in score, and bends with the path (a two-step Adams-Bashforth rule in arc length).
-Every decision is per beat, so a result doesn't depend on the rest of its batch.
+The paper takes small fixed steps. Here each is as long as the path's bend allows (Adams-Bashforth
+in arc length, with a trapezoid correction carried into the next step), and the last ones are sized
+to land on the target. Every decision is per beat, so a result doesn't depend on its batch.
 """
 
-import math
 from collections.abc import Callable
-from dataclasses import dataclass, fields
 from typing import NamedTuple
 
 import numpy as np
 
 from ekgmorph.arrays import Floats, Ints, Mask
+from ekgmorph.morph.tracks import Point, Track
 
 STATUSES = ("reached", "already_there", "out_of_range", "stalled", "failed")
 REACHED, ALREADY_THERE, OUT_OF_RANGE, STALLED, FAILED = range(len(STATUSES))
@@ -20,13 +19,13 @@ REACHED, ALREADY_THERE, OUT_OF_RANGE, STALLED, FAILED = range(len(STATUSES))
 # Lengths are in latent units, where the prior's standard deviation is 1.
 _FIRST_REACH = 0.5
 _LONGEST_REACH = 2.0
+_HELD_REACH = 0.3  # held scores drift in proportion to its square
+# A ReLU network's heading jumps however short the step, so a step that gains is never made shorter.
+_USEFUL_REACH = 0.15
 _SHORTEST_REACH = 1e-4
-_TURN_PER_STEP = 0.4  # radians; the reach shrinks where the path bends more
-_WAYPOINT_SLACK = 0.3  # of the spacing between waypoints
+_TURN_PER_STEP = 0.35  # radians
 _FINAL_SLACK = 0.1  # of the tolerance, so that rounding cannot decide a status
-_HELD_SLACK = 3.0  # tolerances, on the way
-_SPARE_STEPS = 80
-LEAST_WAYPOINTS = 16
+_MOST_STEPS = 120
 
 
 class Slope(NamedTuple):
@@ -47,32 +46,27 @@ class Slope(NamedTuple):
 Field = Callable[[Floats, Ints], Slope]
 
 
-class Paths(NamedTuple):
-    """`[n, frames, latents]`, raw scores `[n, frames]`, and indices into `STATUSES`."""
-
-    latents: Floats
-    scores: Floats
-    status: Ints
-
-
-@dataclass
-class _Walkers:
+class _Walkers(NamedTuple):
     """The unfinished morphs, one row each."""
 
     row: Ints
     latent: Floats
     score: Floats
+    gradient: Floats
     heading: Floats  # unit vector
     rate: Floats  # score gained per unit length along the heading
-    bend: Floats  # change of heading per unit length
-    reach: Floats  # the longest step allowed
-    waypoint: Ints
-    restore: Floats  # the move back to the held scores; no columns if there are none
-    restore_gain: Floats  # the score that it brings
     adrift: Floats
+    bend: Floats  # change of heading per unit length
+    quickening: Floats  # change of rate per unit length
+    correction: Floats  # a move that the next step also makes
+    reach: Floats  # the longest step allowed
+
+    @property
+    def point(self) -> Point:
+        return Point(self.latent, self.score, self.gradient)
 
     def keep(self, mask: Mask) -> "_Walkers":
-        return _Walkers(*(getattr(self, column.name)[mask] for column in fields(self)))
+        return self if mask.all() else _Walkers._make(column[mask] for column in self)
 
 
 def follow(
@@ -84,108 +78,85 @@ def follow(
     frames: int,
     tolerance: float,
     radius: float,
-) -> Paths:
-    """Morph `[n, latents]` toward `targets`. A morph that stops early repeats its last frame."""
-    count = len(start)
-    stride = math.ceil(LEAST_WAYPOINTS / (frames - 1))
-    last = stride * (frames - 1)
-    spacing = ((targets - at_start.score) / last).astype(np.float32)
-    slack = np.maximum(_WAYPOINT_SLACK * np.abs(spacing), _FINAL_SLACK * tolerance)
+) -> tuple[Track, Ints]:
+    """Morph `[n, latents]` toward `targets`. Gives their frames, and indices into `STATUSES`."""
+    count, targets = len(start), targets.astype(np.float32)
+    track, status = Track(start, at_start.score, targets, frames), np.full(count, STALLED)
     # A beat that starts as an outlier may still move, but not much further out.
     limit = np.maximum(radius, 1.1 * _norm(start))
-    paths = Paths(
-        np.repeat(start[:, None], frames, axis=1),
-        np.repeat(at_start.score[:, None], frames, axis=1),
-        np.full(count, STALLED),
-    )
+    longest = _LONGEST_REACH if at_start.restore is None else _HELD_REACH
 
-    def stop(walkers: _Walkers, mask: Mask, status: int) -> None:
-        for index in np.flatnonzero(mask):
-            row, frame = walkers.row[index], -(-walkers.waypoint[index] // stride)
-            paths.latents[row, frame:] = walkers.latent[index]
-            paths.scores[row, frame:] = walkers.score[index]
-            near = abs(walkers.score[index] - targets[row]) <= tolerance
-            paths.status[row] = REACHED if near and walkers.adrift[index] <= 1 else status
+    def stop(walkers: _Walkers, mask: Mask, why: int) -> None:
+        if mask.any():
+            row, score = walkers.row[mask], walkers.score[mask]
+            track.end(row, walkers.latent[mask], score)
+            near = (np.abs(score - targets[row]) <= tolerance) & (walkers.adrift[mask] <= 1)
+            status[row] = np.where(near, REACHED, why)
 
-    reached = np.abs(targets - at_start.score) <= _FINAL_SLACK * tolerance
-    walkers = _Walkers(
-        np.arange(count),
-        start,
-        at_start.score,
-        *_heading_and_rate(at_start),
-        np.zeros_like(start),
-        np.full(count, _FIRST_REACH, np.float32),
-        np.ones(count, int),
-        *_restoring(at_start),
-    ).keep(~reached)
+    def has_arrived(walkers: _Walkers) -> Mask:
+        miss = np.abs(walkers.score - targets[walkers.row])
+        return np.asarray(np.maximum(miss / tolerance, walkers.adrift) <= _FINAL_SLACK)
 
-    for _ in range(last + _SPARE_STEPS):
+    still, none = np.zeros_like(start), np.zeros(count, np.float32)
+    reach = none + min(_FIRST_REACH, longest)
+    walkers = _Walkers(np.arange(count), start, *_bearings(at_start), still, none, still, reach)
+    stop(walkers, arrived := has_arrived(walkers), REACHED)
+    walkers = walkers.keep(~arrived)
+    for _ in range(_MOST_STEPS):
         if not len(walkers.row):
             break
-        row = walkers.row
-        goal = at_start.score[row] + spacing[row] * walkers.waypoint.astype(np.float32)
-        moved = _step(field, walkers, goal)
-
-        outside = _norm(moved.latent) > limit[row]
-        broken = ~np.isfinite(moved.score + moved.rate)
-        final = moved.waypoint == last
-        miss = np.abs(moved.score - goal)
-        arrived = miss <= np.where(final, _FINAL_SLACK * tolerance, slack[row])
-        arrived &= ~outside & (moved.adrift <= np.where(final, _FINAL_SLACK, _HELD_SLACK))
-        stuck = ~arrived & ((moved.reach < _SHORTEST_REACH) | (moved.rate <= 0))
-        reached[row[arrived & final]] = True
-
-        on_frame = arrived & (moved.waypoint % stride == 0)
-        frame = moved.waypoint[on_frame] // stride
-        paths.latents[row[on_frame], frame] = moved.latent[on_frame]
-        paths.scores[row[on_frame], frame] = moved.score[on_frame]
-
-        done = (arrived & final) | stuck | outside | broken
-        if done.any():
-            stop(moved, stuck, STALLED)
-            stop(walkers, outside, OUT_OF_RANGE)
+        moved = _step(field, walkers, targets[walkers.row], longest)
+        outside, broken = _norm(moved.latent) > limit[moved.row], ~np.isfinite(moved.score + moved.rate)
+        if (lost := outside | broken).any():
+            stop(walkers, outside & ~broken, OUT_OF_RANGE)
             stop(walkers, broken, FAILED)
-        moved.waypoint = moved.waypoint + arrived
-        walkers = moved.keep(~done) if done.any() else moved
-
+            walkers, moved = walkers.keep(~lost), moved.keep(~lost)
+        track.extend(moved.row, walkers.point, moved.point)
+        done = has_arrived(moved) | (moved.reach < _SHORTEST_REACH) | (moved.rate <= 0)
+        stop(moved, done, STALLED)
+        walkers = moved.keep(~done)
     stop(walkers, np.ones(len(walkers.row), bool), STALLED)
-    paths.status[reached] = REACHED
-    return paths
+    return track, status
 
 
-def _step(field: Field, walkers: _Walkers, goal: Floats) -> _Walkers:
-    wanted = (goal - walkers.score - walkers.restore_gain) / np.maximum(walkers.rate, 1e-20)
-    length = np.clip(wanted, -walkers.reach, walkers.reach)[:, None]
-    latent = walkers.bend * (length / 2)
+def _step(field: Field, walkers: _Walkers, target: Floats, longest: float) -> _Walkers:
+    wanted = target - walkers.score - np.vecdot(walkers.correction, walkers.gradient)
+    # The rate at the target, were it to keep changing as it has.
+    squared = np.square(walkers.rate)
+    last_rate = np.sqrt((squared + 2 * walkers.quickening * wanted).clip(squared / 9, squared * 9))
+    length = (2 * wanted / (walkers.rate + last_rate + 1e-20)).clip(-walkers.reach, walkers.reach)
+    along = length[:, None]
+    latent = walkers.bend * (along / 2)
     latent += walkers.heading
-    latent *= length
+    latent *= along
     latent += walkers.latent
-    if walkers.restore.size:
-        latent += walkers.restore
+    latent += walkers.correction
 
     slope = field(latent, walkers.row)
-    heading, rate = _heading_and_rate(slope)
+    score, gradient, heading, rate, adrift = _bearings(slope)
     bend = heading - walkers.heading
     turn = _norm(bend)
-    # Dividing by the length, softened: over a tiny step the change of heading is only rounding.
-    bend *= length / (length**2 + 1e-5)
-    comfortable = (np.abs(length[:, 0]) + 1e-9) * _TURN_PER_STEP / (turn + 1e-9)
-    reach = np.minimum(comfortable, np.minimum(2 * walkers.reach, _LONGEST_REACH))
-    moved = (latent, slope.score, heading, rate, bend, reach)
-    return _Walkers(walkers.row, *moved, walkers.waypoint, *_restoring(slope))
+    correction = bend - walkers.bend * along
+    correction *= along / 2
+    if slope.restore is not None:
+        correction = slope.restore * np.minimum(1, longest / (_norm(slope.restore) + 1e-20))[:, None]
+    # Dividing by the length, softened: over a tiny step any change is only rounding.
+    per_length = length / (length**2 + 1e-4)
+    bend *= per_length[:, None]
+
+    comfortable = (np.abs(length) + 1e-9) * _TURN_PER_STEP / (turn + 1e-9)
+    has_gained = np.abs(target - score) < np.abs(wanted) - np.abs(length) * walkers.rate / 2
+    reach = np.maximum(comfortable, has_gained * np.float32(_USEFUL_REACH))
+    reach = np.minimum(reach, np.minimum(3 * walkers.reach, longest))
+    bearings = (score, gradient, heading, rate, adrift)
+    quickening = (rate - walkers.rate) * per_length
+    return _Walkers(walkers.row, latent, *bearings, bend, quickening, correction, reach)
 
 
-def _restoring(slope: Slope) -> tuple[Floats, Floats, Floats]:
-    if slope.restore is None or slope.adrift is None:
-        none = np.zeros(len(slope.score), np.float32)
-        return slope.ascent[:, :0], none, none
-    restore = slope.restore * np.minimum(1, _FIRST_REACH / (_norm(slope.restore) + 1e-20))[:, None]
-    return restore, np.vecdot(restore, slope.gradient), slope.adrift
-
-
-def _heading_and_rate(slope: Slope) -> tuple[Floats, Floats]:
-    heading = slope.ascent / (_norm(slope.ascent) + 1e-20)[:, None]
-    return heading, np.vecdot(heading, slope.gradient)
+def _bearings(slope: Slope) -> tuple[Floats, Floats, Floats, Floats, Floats]:
+    heading = slope.ascent * (1 / (_norm(slope.ascent) + 1e-20))[:, None]
+    adrift = np.zeros_like(slope.score) if slope.adrift is None else slope.adrift
+    return slope.score, slope.gradient, heading, np.vecdot(heading, slope.gradient), adrift
 
 
 def _norm(vectors: Floats) -> Floats:

@@ -1,0 +1,67 @@
+"""The peer: morphing as a good engineer would write it in PyTorch, in the same direction."""
+
+import io
+from collections.abc import Callable
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from twins import OUTCOME, Twin
+
+from ekgmorph.model.trend import trend_file
+from ekgmorph.morph.engine import TOLERANCE
+
+STEPS, CORRECTIONS, LONGEST_STEP = 16, 3, 2.0
+
+
+class Autograd(nn.Module):
+    """Batched: 16 first-order steps in score, then up to 3 corrections."""
+
+    def __init__(self, twin: Twin, outcome: str = OUTCOME, *, compiled: bool = False) -> None:
+        super().__init__()
+        self.encoder, self.decoder, self.predictor = twin.encoder, twin.decoder, twin.predictor
+        described = twin.bundle.manifest.outcomes[outcome]
+        self.index, self.reference = described.predictor.head.index, described.predictor.reference
+        maps = torch.from_numpy(np.load(io.BytesIO(twin.bundle.files[trend_file(outcome)])))
+        self.register_buffer("knots", torch.tensor(described.trend_knots))
+        self.register_buffer("matrices", torch.cat(list(maps[:, :-1]), dim=1))
+        self.register_buffer("offsets", maps[:, -1].flatten())
+        self.register_buffer("covariance", torch.tensor(twin.bundle.manifest.latent.covariance))
+        self._score = torch.compile(self.score) if compiled else self.score
+        self._heading = torch.compile(self.heading) if compiled else self.heading
+
+    def score(self, latent: Tensor, residual: Tensor) -> Tensor:
+        return self.predictor(residual + self.decoder(latent))[:, self.index]
+
+    def heading(self, latent: Tensor, score: Tensor, gradient: Tensor) -> Tensor:
+        passed = ((score[:, None] - self.knots[:-1]) / self.knots.diff()).clamp(0, 1)
+        weights = nn.functional.pad(passed, (1, 0), value=1) - nn.functional.pad(passed, (0, 1))
+        at_knots = torch.addmm(self.offsets, latent, self.matrices).unflatten(1, (len(self.knots), -1))
+        trend, move = (weights[..., None] * at_knots).sum(dim=1), gradient @ self.covariance
+        shortfall = (1 - (trend * gradient).sum(dim=1)).clamp(min=0.1)
+        return nn.functional.normalize(trend + move * (shortfall / (move * gradient).sum(dim=1))[:, None])
+
+    def forward(self, beats: Tensor, score_of: Callable[..., Tensor] | None = None) -> tuple[Tensor, Tensor]:
+        """Latent paths and their scores, to the 90th percentile."""
+        target, latent = self.reference.percentiles[90], self.encoder(beats)
+        residual = beats - self.decoder(latent)
+
+        def evaluate(at: Tensor) -> tuple[Tensor, Tensor]:
+            with torch.enable_grad():
+                score = (score_of or self._score)(at := at.detach().requires_grad_(), residual)
+                return score.detach(), torch.autograd.grad(score.sum(), at)[0]
+
+        score, gradient = evaluate(latent)
+        latents, scores = [latent], [score]
+        for step in range(1, STEPS + CORRECTIONS + 1):
+            if step > STEPS and (score - target).abs().max() <= TOLERANCE * self.reference.std:
+                break
+            goal = scores[0] + (target - scores[0]) * min(step / STEPS, 1)
+            heading = self._heading(latent, score, gradient)
+            length = (goal - score) / (gradient * heading).sum(dim=1)
+            latent = latent + length.clamp(-LONGEST_STEP, LONGEST_STEP)[:, None] * heading
+            score, gradient = evaluate(latent)
+            latents[STEPS:], scores[STEPS:] = [], []
+            latents.append(latent)
+            scores.append(score)
+        return torch.stack(latents, dim=1), torch.stack(scores, dim=1)
