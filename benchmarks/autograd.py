@@ -36,12 +36,18 @@ class Autograd(nn.Module):
     def heading(self, latent: Tensor, score: Tensor, gradient: Tensor) -> Tensor:
         passed = ((score[:, None] - self.knots[:-1]) / self.knots.diff()).clamp(0, 1)
         weights = nn.functional.pad(passed, (1, 0), value=1) - nn.functional.pad(passed, (0, 1))
-        at_knots = torch.addmm(self.offsets, latent, self.matrices).unflatten(1, (len(self.knots), -1))
+        at_knots = torch.addmm(self.offsets, latent, self.matrices).unflatten(
+            1, (len(self.knots), -1)
+        )
         trend, move = (weights[..., None] * at_knots).sum(dim=1), gradient @ self.covariance
         shortfall = (1 - (trend * gradient).sum(dim=1)).clamp(min=0.1)
-        return nn.functional.normalize(trend + move * (shortfall / (move * gradient).sum(dim=1))[:, None])
+        return nn.functional.normalize(
+            trend + move * (shortfall / (move * gradient).sum(dim=1))[:, None]
+        )
 
-    def forward(self, beats: Tensor, score_of: Callable[..., Tensor] | None = None) -> tuple[Tensor, Tensor]:
+    def forward(
+        self, beats: Tensor, score_of: Callable[..., Tensor] | None = None
+    ) -> tuple[Tensor, Tensor]:
         """Latent paths and their scores, to the 90th percentile."""
         target, latent = self.reference.percentiles[90], self.encoder(beats)
         residual = beats - self.decoder(latent)

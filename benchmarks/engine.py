@@ -15,9 +15,14 @@ from twins import OUTCOME, twin
 import ekgmorph
 
 
-def compare(architecture: str, count: int, threads: int, rounds: int, *, quick: bool) -> list[float]:
+def compare(
+    architecture: str, count: int, threads: int, rounds: int, *, quick: bool
+) -> list[float]:
     """Beats a second for the engine and for the better PyTorch, and how far their ends are apart."""
-    model, beats = twin(architecture).model(threads), ekgmorph.load_model(device="cpu").sample(count, seed=1)
+    model, beats = (
+        twin(architecture).model(threads),
+        ekgmorph.load_model(device="cpu").sample(count, seed=1),
+    )
     rivals = {"engine": lambda: model.morph(beats, OUTCOME, "p90")}
     for name in ["eager"] if quick else ["eager", "compiled"]:
         peer = Autograd(twin(architecture), compiled=name == "compiled")
@@ -47,9 +52,13 @@ def main() -> None:
     for architecture in ("mlp", "conv"):
         for count in (1024,) if arguments.quick else (1, 1024):
             rounds = 25 if count == 1 else 7 if architecture == "mlp" else 2
-            ours, theirs, apart = compare(architecture, count, arguments.threads, rounds, quick=arguments.quick)
+            ours, theirs, apart = compare(
+                architecture, count, arguments.threads, rounds, quick=arguments.quick
+            )
             ratios[architecture] = round(ours / theirs, 2)
-            print(f"| {architecture} | {count:,} | {ours:,.0f} | {theirs:,.0f} | {ours / theirs:.1f} | {apart:.1%} |")
+            print(
+                f"| {architecture} | {count:,} | {ours:,.0f} | {theirs:,.0f} | {ours / theirs:.1f} | {apart:.1%} |"
+            )
     if arguments.json:
         print(json.dumps(ratios))
 

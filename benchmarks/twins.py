@@ -46,7 +46,9 @@ def twin(architecture: str) -> Twin:
         _with_weights(network, shipped.files[f"{name}.onnx"])
         for name, network in (("encoder", vae.encoder()), ("decoder", vae.decoder()))
     )
-    untrained = build_predictor(architecture, beats, len(shipped.manifest.outcomes), PredictorConfig())
+    untrained = build_predictor(
+        architecture, beats, len(shipped.manifest.outcomes), PredictorConfig()
+    )
     predictor = _with_weights(for_inference(untrained), shipped.files[f"{role}.onnx"])
     if role == "predictor":
         return Twin(shipped, encoder, decoder, predictor)
@@ -61,6 +63,10 @@ def twin(architecture: str) -> Twin:
 
 def _with_weights(network: nn.Module, graph: bytes) -> nn.Module:
     """The exporter keeps PyTorch's names."""
-    stored = {x.name: numpy_helper.to_array(x) for x in onnx.load_from_string(graph).graph.initializer}
-    network.load_state_dict({name: torch.from_numpy(np.array(stored[name])) for name in network.state_dict()})
+    stored = {
+        x.name: numpy_helper.to_array(x) for x in onnx.load_from_string(graph).graph.initializer
+    }
+    network.load_state_dict(
+        {name: torch.from_numpy(np.array(stored[name])) for name in network.state_dict()}
+    )
     return network.eval().requires_grad_(False)

@@ -79,8 +79,8 @@ def test_end_points_match_a_finely_integrated_path(model, beats, outcome, direct
     steering = make_direction(direction, networks, outcome, keep_nothing)
 
     def velocity(_, latents):
-        at, context = latents.reshape(start.shape).astype("f"), networks.context(head, residual)
-        score, gradient = networks.score_and_gradient(head, at, context)
+        at = latents.reshape(start.shape).astype("f")
+        score, gradient = networks.probe(head, residual)(at, np.arange(len(at)))
         heading, _ = steering.ascent(at, score, gradient, [], None)
         return (span * heading / (heading * gradient).sum(axis=1, keepdims=True)).ravel()
 

@@ -6,12 +6,12 @@ from support.bad_requests import BAD_REQUESTS, bad_request
 
 import ekgmorph
 from ekgmorph.errors import BundleError, DeviceError, InputError
-from ekgmorph.model import runtime
+from ekgmorph.model import devices
 from ekgmorph.model.blocks import Blocks
 from ekgmorph.model.bundle import SHIPPED, read_bundle
 from ekgmorph.model.networks import Networks, check_agreement
 
-without_gpu = pytest.mark.skipif(runtime.cuda_device_count() > 0, reason="there is a GPU")
+without_gpu = pytest.mark.skipif(devices.cuda_device_count() > 0, reason="there is a GPU")
 
 
 @pytest.mark.parametrize("cause", BAD_REQUESTS)
@@ -29,7 +29,7 @@ def test_asking_for_cuda_without_it_is_an_error():
 
 @without_gpu
 def test_a_driver_without_a_working_provider_never_passes_for_cuda(monkeypatch, caplog):
-    monkeypatch.setattr(runtime, "cuda_device_count", lambda: 1)
+    monkeypatch.setattr(devices, "cuda_device_count", lambda: 1)
     with pytest.raises(DeviceError, match=r"CUDA|cuda"):
         ekgmorph.load_model(device="cuda")
     assert ekgmorph.load_model(device="auto").device == "cpu"
@@ -39,8 +39,8 @@ def test_a_driver_without_a_working_provider_never_passes_for_cuda(monkeypatch, 
 def test_a_device_that_disagrees_with_the_cpu_is_refused():
     reference, candidate = Networks(read_bundle()), Networks(read_bundle())
     check_agreement(candidate, reference)
-    honest = candidate.graphs["decoder_vjp"]
-    candidate.graphs["decoder_vjp"] = lambda **inputs: [1.01 * honest(**inputs)[0]]
+    honest = candidate.graphs["encoder"]
+    candidate.graphs["encoder"] = lambda **inputs: [1.01 * honest(**inputs)[0]]
     with pytest.raises(DeviceError, match=r"differs from cpu by 0\.01"):
         check_agreement(candidate, reference)
 

@@ -49,7 +49,8 @@ def test_a_curved_path_is_followed_up_and_down(target):
     paths, status = walk(bowl, [[1.5, 0.8]], [target])
     x, y = paths.latents[0].T
     assert status == ["reached"]
-    np.testing.assert_allclose(y, 0.8 * (x / 1.5) ** 2, rtol=0.04, atol=0.01)
+    travelled = np.hypot(x[-1] - x[0], y[-1] - y[0])
+    np.testing.assert_allclose(y, 0.8 * (x / 1.5) ** 2, atol=0.05 * travelled)
     np.testing.assert_allclose(paths.scores[0], bowl(paths.latents[0])[0], atol=1e-4)
 
 

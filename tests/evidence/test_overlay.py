@@ -73,7 +73,9 @@ def test_a_strip_changes_in_every_beat_but_the_ectopic_one(model, recording):
     moved = np.abs(made.strip.signal - recording.signal).max(axis=0)
     assert not moved[round(2.76 * 500) : round(3.6 * 500)].any()
     assert min(moved[round(500 * at)] for at in (0.6, 2.4, 4.2, 9.8)) > 0.1
-    np.testing.assert_allclose(model.beats(made.strip).signal[0], morphs.frames[0, -1], atol=0.15)
+    # Cutting again centres the wider QRS afresh, by a fraction of a sample.
+    missed, change = morphs.frames[0, -1] - [model.beats(made.strip).signal[0], morphs.starts[0]]
+    assert np.linalg.norm(missed) < 0.2 * np.linalg.norm(change)
     np.testing.assert_allclose(
         made.beat.signal[[0, 1, 6], ::5], morphs.frames[0, -1, :3], atol=0.08
     )

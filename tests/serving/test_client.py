@@ -99,7 +99,7 @@ def test_ids_flags_and_beat_numbers_travel(client, model):
     recording = replace(simulate(ectopic=[3.95]), id="=1+1")
     beats = model.beats(recording, every_beat=True)
     expected = model.morph(beats, "age", by=5)
-    assert ("atypical_beat",) in expected.flags
+    assert "atypical_beat" in expected.flags[4]
     assert_same_morphs(client.morph(beats, "age", by=5), expected)
     cut_there = client.morph(recording, "age", by=5, every_beat=True)
     assert [row._replace(input=0) for row in expected.rows] == list(cut_there.rows)

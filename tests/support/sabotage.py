@@ -4,7 +4,7 @@ import os
 import signal
 
 from ekgmorph.errors import DeviceError
-from ekgmorph.model import networks, runtime
+from ekgmorph.model import executor, networks
 
 # A beat is marked by its very first sample.
 CRASH_MV, BREAK_DEVICE_MV, RAISE_MV = 0.125, 0.25, 0.375
@@ -14,7 +14,7 @@ PRIVATE_TEXT = "Quillfeather"
 UNFIT_NOTE = "unfit"
 
 _real_exercise = networks.Networks.exercise
-_real_call = runtime.Graph.__call__
+_real_call = executor.Graph.__call__
 _broken = False
 
 
@@ -40,5 +40,5 @@ def _exercise(self):
 
 
 if __name__ == "sitecustomize":
-    runtime.Graph.__call__ = _call
+    executor.Graph.__call__ = _call
     networks.Networks.exercise = _exercise

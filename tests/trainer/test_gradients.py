@@ -1,4 +1,7 @@
-"""Each differentiation rule, against finite differences of ONNX Runtime's own forward pass."""
+"""Each differentiation rule, against finite differences of ONNX Runtime's own forward pass.
+
+The PyTorch executor must agree with ONNX Runtime on each of these graphs too.
+"""
 
 import numpy as np
 import pytest
@@ -6,8 +9,10 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from onnx import helper
 
-from ekgmorph.errors import InputError
-from ekgmorph.model.runtime import Graph
+from ekgmorph.errors import DeviceError, InputError
+from ekgmorph.model.executor import Graph
+from ekgmorph.model.runtime import cpu_graph
+from ekgmorph.torch_runtime.executor import TorchExecutor
 from ekgmorph_trainer.gradients.building import Builder, float_tensor
 from ekgmorph_trainer.gradients.reverse import RULES, in_plain_operators, with_gradient
 
@@ -29,15 +34,23 @@ def graph_of(make, shape):
 def assert_right_gradient(make, shape=(4, 6)):
     model, rng = graph_of(make, shape), np.random.default_rng(1)
     x, heading = rng.standard_normal((2, 5, *shape), np.float32)
-    forward = Graph(model.SerializeToString())
+    forward = cpu_graph(model.SerializeToString())
     weights = rng.standard_normal(forward(x=x)[0].shape, np.float32)
     backward = with_gradient(in_plain_operators(model), "x", "weights")
-    _, gradient = Graph(backward.SerializeToString())(x=x, weights=weights)
+    _, gradient = cpu_graph(backward.SerializeToString())(x=x, weights=weights)
     assert gradient.shape == x.shape
     ahead, behind = (forward(x=x + step * heading)[0] for step in (1e-3, -1e-3))
     measured = ((ahead - behind) * weights).reshape(5, -1).sum(axis=1) / 2e-3
     errors = np.abs(measured - (gradient * heading).reshape(5, -1).sum(axis=1))
     assert np.sort(errors)[-2] < 0.005 * (np.abs(measured).max() + 1)  # one may cross a kink
+
+    by_torch = Graph(backward.SerializeToString(), TorchExecutor("torch:cpu"))
+    if any(node.op_type == "Resize" for node in model.graph.node):
+        with pytest.raises(DeviceError, match="cannot run the operator Resize"):
+            by_torch(x=x, weights=weights)
+        return
+    for got, wanted in zip(by_torch(x=x, weights=weights), (*forward(x=x), gradient), strict=True):
+        np.testing.assert_allclose(got, wanted, rtol=1e-3, atol=1e-4)
 
 
 def positive(b, x):

@@ -45,16 +45,17 @@ def test_scores_and_gradients_are_pytorchs_own(tmp_path, beats, kind, file, opti
     path = save(network, tmp_path / file, (8, 80), **options)
     imported = import_predictor(path, "x", tmp_path / "out", output="probability", index=index)
     assert imported.gradient_error < 0.005
-    model = ekgmorph.load_model(tmp_path / "out")
     inputs = torch.from_numpy(
         beats[:7] + np.random.default_rng(0).normal(0, 0.01, (7, 8, 80)).astype("f")
     )
     logits = network(inputs.requires_grad_()).reshape(7, -1)[:, index].logit()
     (expected,) = torch.autograd.grad(logits.sum(), inputs)
-    head = model.outcomes["x"].predictor.head
-    scores, gradient = model.networks.input_gradient(head, inputs.detach().numpy())
-    np.testing.assert_allclose(scores, logits.detach(), atol=1e-4)
-    np.testing.assert_allclose(gradient, expected, atol=1e-3 * float(expected.abs().max()))
+    for device in ("cpu", "torch:cpu"):
+        model = ekgmorph.load_model(tmp_path / "out", device)
+        head = model.outcomes["x"].predictor.head
+        scores, gradient = model.networks.input_gradient(head, inputs.detach().numpy())
+        np.testing.assert_allclose(scores, logits.detach(), atol=1e-4)
+        np.testing.assert_allclose(gradient, expected, atol=1e-3 * float(expected.abs().max()))
 
 
 def test_a_beat_predictor_in_its_own_layout_moves_what_it_measures(tmp_path, beats):

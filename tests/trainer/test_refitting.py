@@ -18,7 +18,7 @@ NOTCH_LEAD, NOTCH_SAMPLES = 4, slice(46, 51)
 
 
 def test_the_dr_vae_finds_a_planted_notch_and_the_vae_does_not(tmp_path):
-    """Beats vary loudly in many smooth ways, and a 30 uV notch in half of them is all that is scored."""
+    """Beats vary loudly in many smooth ways. Only a 30 uV notch, in half of them, is scored."""
     rng, notch = np.random.default_rng(0), np.zeros(SPEC.shape)
     # A fourth difference, so that the predictor, which matches it, is blind to the smooth waves.
     notch[NOTCH_LEAD, NOTCH_SAMPLES] = np.array([-1, 4, -6, 4, -1]) / 6
@@ -78,7 +78,8 @@ def test_fine_tuning_against_a_strip_predictor_picks_its_own_beta(tmp_path, coho
         **description,
     )
     (tmp_path / "a.toml").write_text(
-        f'predictors_from = "base"\nagainst = ["area"]\n[data]\nrecordings = "{cohort / "records"}"\n'
+        'predictors_from = "base"\nagainst = ["area"]\n'
+        f'[data]\nrecordings = "{cohort / "records"}"\n'
         '[vae]\nfine_tune = true\nbeta = "auto"\nleast_r2 = 0.995\nepochs = 3\n'
     )
     assert "chose beta" in run_cli("train", tmp_path / "a.toml").stderr

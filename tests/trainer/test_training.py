@@ -8,6 +8,7 @@ from support.checks import run_cli
 from support.simulation import Heart, simulate, write_wfdb
 
 import ekgmorph
+from ekgmorph.beats.rows import Cutting
 from ekgmorph.beats.sources import ReadOptions
 from ekgmorph.errors import InputError
 from ekgmorph_trainer.beat_cache import BeatCache
@@ -96,7 +97,7 @@ def test_a_stated_part_holds_for_the_whole_patient():
 
 def test_the_cache_is_reused_until_a_file_changes(tmp_path):
     header = write_wfdb(tmp_path / "a", simulate())
-    cache = BeatCache(tmp_path / "cache", ekgmorph.BeatSpec(), False, ReadOptions())
+    cache = BeatCache(tmp_path / "cache", Cutting(ekgmorph.BeatSpec()), ReadOptions())
     paths = [str(tmp_path / "absent.hea"), str(header)]
     (first,) = cache.fill(paths)
     written = cache.beats_file(first.key).stat().st_mtime_ns

@@ -16,6 +16,7 @@ from ekgmorph import __version__
 from ekgmorph.errors import DeviceError
 from ekgmorph.files import make_private_folder
 from ekgmorph.model.bundle import Bundle, make_bundle, sha256
+from ekgmorph.model.devices import resolve_hardware
 from ekgmorph.model.manifest import (
     FORMAT,
     FORMAT_VERSION,
@@ -25,7 +26,6 @@ from ekgmorph.model.manifest import (
     Outcome,
     Scorer,
 )
-from ekgmorph.model.runtime import resolve_device
 from ekgmorph.model.trend import trend_file
 from ekgmorph.morph.engine import reconstruction_error
 from ekgmorph.spec import BeatSpec
@@ -106,7 +106,7 @@ def stages(
 def choose_device(name: str) -> torch.device:
     if name == "auto" and not torch.cuda.is_available():
         return torch.device("cpu")
-    device = torch.device(resolve_device(name))
+    device = torch.device(resolve_hardware(name))
     if device.type == "cuda":
         if not torch.cuda.is_available():
             raise DeviceError(

@@ -93,4 +93,5 @@ def _flow(low: _Gaussian, high: _Gaussian) -> Floats:
     variances, axes = np.linalg.eigh((low.covariance + high.covariance) / 2)
     matrix = axes @ (axes.T @ growth @ axes / (variances[:, None] + variances)) @ axes.T
     offset = shift - matrix @ (low.mean + high.mean) / 2
-    return np.vstack([matrix, offset]) / (high.score - low.score)
+    flow: Floats = np.vstack([matrix, offset]) / (high.score - low.score)
+    return flow

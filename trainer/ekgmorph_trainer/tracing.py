@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from ekgmorph.errors import BundleError
-from ekgmorph.model.runtime import Graph
+from ekgmorph.model.runtime import cpu_graph
 from ekgmorph_trainer.gradients.building import prune
 from ekgmorph_trainer.gradients.reverse import LEAST_OPSET
 
@@ -53,7 +53,7 @@ def checked(
     inputs: Mapping[str, Tensor],
 ) -> dict[str, bytes]:
     """The graph's file, once it agrees with `function` on one row of `inputs` and on them all."""
-    graph = Graph(model.SerializeToString())
+    graph = cpu_graph(model.SerializeToString())
     for count in (1, len(next(iter(inputs.values())))):
         batch = {key: _rows(tensor, count) for key, tensor in inputs.items()}
         results = graph(**{key: tensor.numpy() for key, tensor in batch.items()})

@@ -17,8 +17,8 @@ from ekgmorph.jobs.monitor import serve_monitor
 from ekgmorph.jobs.settings import Settings
 from ekgmorph.jobs.store import Store
 from ekgmorph.model.bundle import read_bundle
+from ekgmorph.model.devices import resolve_device
 from ekgmorph.model.networks import load_networks
-from ekgmorph.model.runtime import resolve_device
 from ekgmorph_workers.vitals import PULSE_VARIABLE
 
 # Long enough for Redis to time out, or for a new child to load its models.

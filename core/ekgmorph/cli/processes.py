@@ -40,13 +40,14 @@ def up(arguments: Namespace) -> None:
 
 def _worker_flags(device: str, count: int | None) -> list[list[str]]:
     from ekgmorph.model.cuda import cuda_device_count
-    from ekgmorph.model.runtime import resolve_device
+    from ekgmorph.model.devices import resolve_hardware
     from ekgmorph.parallel import usable_cores
 
-    if resolve_device(device) == "cpu":
+    if resolve_hardware(device) == "cpu":
         count = count or usable_cores()
-        return [["--device", "cpu", "--threads", str(max(1, usable_cores() // count))]] * count
-    gpus = [device] if ":" in device else [f"cuda:{index}" for index in range(cuda_device_count())]
+        return [["--device", device, "--threads", str(max(1, usable_cores() // count))]] * count
+    kind = device.replace("auto", "cuda")
+    gpus = [device] if device[-1].isdigit() else [f"{kind}:{n}" for n in range(cuda_device_count())]
     return [["--device", gpus[index % len(gpus)]] for index in range(count or len(gpus))]
 
 

@@ -11,7 +11,8 @@ from google.longrunning import operations_pb2_grpc
 
 from ekgmorph import errors
 from ekgmorph.client.credentials import Credentials
-from ekgmorph.model.runtime import Graph
+from ekgmorph.model.executor import Graph
+from ekgmorph.model.runtime import cpu_graph
 from ekgmorph.results.morphs import Origin
 from ekgmorph.results.plan import Options
 from ekgmorph.v1 import service_pb2, service_pb2_grpc
@@ -135,4 +136,4 @@ class Connection:
         request = service_pb2.GetModelRequest(model=digest)
         description = self.ask(self.service.GetModel, request)
         pieces = self.call(lambda _: list(self.service.StreamDecoder(request)))
-        return RemoteModel(description, Graph(b"".join(piece.content for piece in pieces)))
+        return RemoteModel(description, cpu_graph(b"".join(piece.content for piece in pieces)))

@@ -9,7 +9,7 @@ from google.longrunning import operations_pb2
 
 from ekgmorph.client.connection import Connection
 from ekgmorph.errors import NotFoundError
-from ekgmorph.model.runtime import Graph
+from ekgmorph.model.executor import Graph
 from ekgmorph.morph.summary import Summary
 from ekgmorph.results.morphs import Morphs, Origin, join_morphs
 from ekgmorph.results.plan import Options, pick_outcome

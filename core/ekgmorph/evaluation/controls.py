@@ -31,7 +31,9 @@ def raw_ascent(networks: Networks, beats: BeatRows, request: MorphRequest) -> tu
     at_start, reference = field(start, np.arange(len(beats))), outcome.predictor.reference
     targets, _ = request.targets(outcome, reference, at_start.score)
     tolerance = TOLERANCE * reference.std
-    paths, status = follow(field, start, at_start, targets, frames=2, tolerance=tolerance, radius=np.inf)
+    paths, status = follow(
+        field, start, at_start, targets, frames=2, tolerance=tolerance, radius=np.inf
+    )
     return beats.signal + as_change(paths.latents[:, -1]), status == REACHED
 
 

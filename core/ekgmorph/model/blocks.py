@@ -21,7 +21,7 @@ class Blocks:
     """Runs a function over the rows of a batch, halving the block when memory runs out."""
 
     def __init__(self, device: str = "cpu", threads: int = 1) -> None:
-        self.size = _CPU_BLOCK if device == "cpu" else _GPU_BLOCK
+        self.size = _GPU_BLOCK if "cuda" in device else _CPU_BLOCK
         self.threads = threads if device == "cpu" else 1
 
     def map(self, function: Callable[[slice], Result], rows: int, cost: int = 1) -> list[Result]:

@@ -21,13 +21,13 @@ def cuda_device_count() -> int:
 
 def cuda_memory(device: str) -> tuple[int, int]:
     """The bytes in use on `cuda:N`, by any process, and its total. Zeros if it cannot be told."""
-    if device == "cpu" or not (driver := _driver()):
+    if "cuda" not in device or not (driver := _driver()):
         return 0, 0
     handle, context = ctypes.c_int(), ctypes.c_void_p()
     free, total = ctypes.c_size_t(), ctypes.c_size_t()
-    if driver.cuDeviceGet(ctypes.byref(handle), int(device[5:])) or driver.cuDevicePrimaryCtxRetain(
-        ctypes.byref(context), handle
-    ):
+    if driver.cuDeviceGet(ctypes.byref(handle), int(device.rpartition(":")[2])):
+        return 0, 0
+    if driver.cuDevicePrimaryCtxRetain(ctypes.byref(context), handle):
         return 0, 0
     if not driver.cuCtxSetCurrent(context):
         driver.cuMemGetInfo_v2(ctypes.byref(free), ctypes.byref(total))

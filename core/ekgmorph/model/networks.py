@@ -2,7 +2,7 @@
 
 import logging
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import NoReturn
 
 import numpy as np
@@ -11,8 +11,10 @@ from ekgmorph.arrays import Floats
 from ekgmorph.errors import DeviceError, InputError
 from ekgmorph.model.blocks import Blocks
 from ekgmorph.model.bundle import Bundle
+from ekgmorph.model.devices import open_executor, resolve_device
+from ekgmorph.model.executor import Executor, Graph, Probe, Step, Value, stepping_probe
 from ekgmorph.model.manifest import Head, Outcome
-from ekgmorph.model.runtime import Graph, resolve_device
+from ekgmorph.model.runtime import cpu_graph
 from ekgmorph.model.strips import strip_width, unpack_strips
 from ekgmorph.model.trend import Trend, trend_file
 from ekgmorph.parallel import usable_cores
@@ -25,11 +27,12 @@ log = logging.getLogger(__name__)
 class Networks:
     """Encoder, decoder and predictors on arrays shaped `[n, *manifest.shape]`."""
 
-    def __init__(self, bundle: Bundle, device: str = "cpu", threads: int = 1) -> None:
+    def __init__(self, bundle: Bundle, executor: Executor | None = None, threads: int = 1) -> None:
         self.bundle = bundle
         self.manifest = bundle.manifest
-        self.device = device
-        self.blocks = Blocks(device, threads)
+        self._executor = executor = executor or open_executor("cpu")
+        self.device = executor.device
+        self.blocks = Blocks(self.device, threads)
         self.latent_covariance = np.array(self.manifest.latent.covariance, np.float32)
         self.trends = {
             name: Trend.from_file(outcome.trend_knots, bundle.files[trend_file(name)])
@@ -37,13 +40,13 @@ class Networks:
             if outcome.trend_knots
         }
         self.graphs = {
-            name.removesuffix(".onnx"): Graph(content, device)
+            name.removesuffix(".onnx"): Graph(content, executor)
             for name, content in bundle.files.items()
             if name.endswith(".onnx")
         }
         # Results decode their frames long after the morph, and shouldn't hold a GPU for that.
         decoder = self.graphs["decoder"]
-        self.cpu_decoder = decoder if device == "cpu" else Graph(decoder.serialized)
+        self.cpu_decoder = decoder if self.device == "cpu" else cpu_graph(decoder.serialized)
         heads = [
             scorer.head
             for outcome in self.manifest.outcomes.values()
@@ -51,6 +54,7 @@ class Networks:
             if scorer
         ]
         self._widths = {h.network: sum(o.network == h.network for o in heads) for h in heads}
+        self._steps = {name: executor.repeating(self._step(name)) for name in self._widths}
 
     def encode(self, beats: Floats) -> Floats:
         return self._in_blocks(lambda x: self.graphs["encoder"](beat=x)[0], beats)
@@ -107,23 +111,16 @@ class Networks:
         scores, gradient = graph(beat=inputs, weights=self.one_hot(head, len(inputs)))
         return scores[:, head.index], gradient
 
-    def context(self, head: Head, residuals: Floats) -> Floats:
-        """What `score_and_gradient` needs to know of each beat's unreconstructed part."""
-        fold = self.graphs.get(f"{head.network}_context")
-        return fold(beat=residuals)[0] if fold else residuals
+    def is_stepped_whole(self, head: Head) -> bool:
+        """Whether `probe` serves this predictor. Others are given beats or strips as arrays."""
+        takes_strip = head.network in self.manifest.strips
+        return not takes_strip and not self.graphs[f"{head.network}_gradient"].session.fixed_batch
 
-    def score_and_gradient(
-        self, head: Head, latents: Floats, context: Floats
-    ) -> tuple[Floats, Floats]:
-        """The score of `residual + decode(latent)`, `[n]`, and its gradient, `[n, latents]`."""
-        if fused := self.graphs.get(f"{head.network}_fused"):
-            weights = self.one_hot(head, len(latents))
-            scores, gradient = fused(latent=latents, context=context, weights=weights)
-            return scores[:, head.index], gradient
-        beats = self.graphs["decoder"](latent=latents)[0]
-        beats += context
-        score, by_beat = self.input_gradient(head, beats)
-        return score, self.graphs["decoder_vjp"](latent=latents, cotangent=by_beat)[0]
+    def probe(self, head: Head, residuals: Floats) -> Probe:
+        """For the score of `residual + decode(latent)`."""
+        fold = self.graphs.get(f"{head.network}_context")
+        fixed = fold(beat=residuals)[0] if fold else residuals, self.one_hot(head, len(residuals))
+        return stepping_probe(self._executor, self._steps[head.network], fixed, head.index)
 
     def sample_latents(self, count: int, seed: int) -> Floats:
         """Draws from a Gaussian with the training beats' latent mean and covariance."""
@@ -145,8 +142,25 @@ class Networks:
                 outputs += [self.run(head.network, signal), *self.input_gradient(head, signal)]
                 continue
             outputs.append(self.score(beats, [head]))
-            outputs += self.score_and_gradient(head, latents, self.context(head, 0.1 * beats))
+            if self.is_stepped_whole(head):
+                outputs += self.probe(head, 0.1 * beats)(latents, np.arange(len(beats)))
+            else:
+                outputs += self.input_gradient(head, beats)
         return outputs
+
+    def _step(self, network: str) -> Step:
+        def run(graph: str, **feed: Value) -> Sequence[Value]:
+            return self.graphs[graph].session.run(feed)
+
+        def fused(latent: Value, context: Value, weights: Value) -> Sequence[Value]:
+            return run(f"{network}_fused", latent=latent, context=context, weights=weights)
+
+        def composed(latent: Value, residual: Value, weights: Value) -> Sequence[Value]:
+            beat = self._executor.add(run("decoder", latent=latent)[0], residual)
+            scores, by_beat = run(f"{network}_gradient", beat=beat, weights=weights)
+            return scores, run("decoder_vjp", latent=latent, cotangent=by_beat)[0]
+
+        return fused if f"{network}_fused" in self.graphs else composed
 
     def _in_blocks(self, function: Callable[[Floats], Floats], rows: Floats) -> Floats:
         if not len(rows):
@@ -181,11 +195,11 @@ def load_networks(bundle: Bundle, device: str = "auto", threads: int | None = No
     """A GPU is checked against the CPU first. Only `auto` may settle for the CPU instead."""
     if threads is not None and threads < 1:
         raise InputError(f"threads is {threads}; use 1 or more")
-    on_cpu = Networks(bundle, "cpu", threads or usable_cores())
+    on_cpu = Networks(bundle, threads=threads or usable_cores())
     if (resolved := resolve_device(device)) == "cpu":
         return on_cpu
-    on_gpu = Networks(bundle, resolved)
     try:
+        on_gpu = Networks(bundle, open_executor(resolved))
         check_agreement(on_gpu, on_cpu)
     except DeviceError as error:
         if device != "auto":

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ekgmorph.arrays import Floats, Ints
-from ekgmorph.model.runtime import Graph
+from ekgmorph.model.executor import Graph
 from ekgmorph.morph.keeping import Keep, keep_nothing
 
 # Stored with results, so that a later rule cannot change what an old folder shows.

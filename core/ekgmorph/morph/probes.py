@@ -1,11 +1,12 @@
 """A predictor's score and gradient as a batch of beats changes."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ekgmorph.arrays import Floats, Ints
+from ekgmorph.model.executor import Probe
 from ekgmorph.model.manifest import Head
 from ekgmorph.model.networks import Networks
 from ekgmorph.model.strips import unpack_strips
@@ -13,9 +14,6 @@ from ekgmorph.morph.keeping import Keep, keep_nothing
 
 if TYPE_CHECKING:
     from ekgmorph.morph.overlay import Overlay
-
-# Takes points for some rows of the batch, and those rows. Gives the score and its gradient there.
-Probe = Callable[[Floats, Ints], tuple[Floats, Floats]]
 
 
 def signal_probe(networks: Networks, head: Head, beats: Floats, strips: Floats) -> Probe:
@@ -53,7 +51,9 @@ def scores_after(
 
     def score_block(block: slice) -> Floats:
         given = beats[block], strips[block], change[block]
-        scores = {n: _forward(networks, h, *given) for n, h in {h.network: h for h in heads}.items()}
+        scores = {
+            n: _forward(networks, h, *given) for n, h in {h.network: h for h in heads}.items()
+        }
         return np.stack([scores[head.network][:, head.index] for head in heads], axis=1)
 
     takes_strips = any(head.network in networks.manifest.strips for head in heads)
@@ -77,11 +77,8 @@ def latent_probe(
 
     A morph starts at the patient: what the VAE cannot reconstruct rides along unchanged.
     """
-    if keep is keep_nothing and head.network not in networks.manifest.strips:
-        context = networks.context(head, beats - decoded)
-        return lambda latents, rows: networks.score_and_gradient(
-            head, latents, context if len(rows) == len(context) else context[rows]
-        )
+    if keep is keep_nothing and networks.is_stepped_whole(head):
+        return networks.probe(head, beats - decoded)
     by_change = signal_probe(networks, head, beats, strips)
 
     def probe(latents: Floats, rows: Ints) -> tuple[Floats, Floats]:
@@ -106,6 +103,10 @@ def latent_scores(
     scores = np.empty(len(rows), np.float32)
     for first in range(0, len(rows), size := max(1, networks.blocks.size // networks.cost(strips))):
         own = rows[first : first + size]
-        change = keep(networks.graphs["decoder"](latent=latents[first : first + size])[0] - decoded[own])
-        scores[first : first + size] = _forward(networks, head, beats[own], strips[own], change)[:, head.index]
+        change = keep(
+            networks.graphs["decoder"](latent=latents[first : first + size])[0] - decoded[own]
+        )
+        scores[first : first + size] = _forward(networks, head, beats[own], strips[own], change)[
+            :, head.index
+        ]
     return scores

@@ -106,7 +106,10 @@ def follow(
         if not len(walkers.row):
             break
         moved = _step(field, walkers, targets[walkers.row], longest)
-        outside, broken = _norm(moved.latent) > limit[moved.row], ~np.isfinite(moved.score + moved.rate)
+        outside, broken = (
+            _norm(moved.latent) > limit[moved.row],
+            ~np.isfinite(moved.score + moved.rate),
+        )
         if (lost := outside | broken).any():
             stop(walkers, outside & ~broken, OUT_OF_RANGE)
             stop(walkers, broken, FAILED)
@@ -139,7 +142,9 @@ def _step(field: Field, walkers: _Walkers, target: Floats, longest: float) -> _W
     correction = bend - walkers.bend * along
     correction *= along / 2
     if slope.restore is not None:
-        correction = slope.restore * np.minimum(1, longest / (_norm(slope.restore) + 1e-20))[:, None]
+        correction = (
+            slope.restore * np.minimum(1, longest / (_norm(slope.restore) + 1e-20))[:, None]
+        )
     # Dividing by the length, softened: over a tiny step any change is only rounding.
     per_length = length / (length**2 + 1e-4)
     bend *= per_length[:, None]

@@ -48,7 +48,7 @@ class Track:
         square, wanted = gain - first - cubic, self.scores[row, frame] - before.score[walker]
 
         def gained(share: Floats) -> Floats:
-            return share * (first + share * (square + share * cubic))
+            return np.asarray(share * (first + share * (square + share * cubic)))
 
         share = wanted / gain
         for _ in range(_NEWTON_STEPS):

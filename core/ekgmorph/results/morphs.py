@@ -15,8 +15,8 @@ from numpy.typing import ArrayLike, NDArray
 from ekgmorph.arrays import Floats
 from ekgmorph.beats.rows import BeatRows, Row
 from ekgmorph.model.bundle import Bundle
+from ekgmorph.model.executor import Graph
 from ekgmorph.model.networks import Networks
-from ekgmorph.model.runtime import Graph
 from ekgmorph.morph.engine import morph_arrays
 from ekgmorph.morph.frames import Frames
 from ekgmorph.morph.keeping import Keep, keep_for

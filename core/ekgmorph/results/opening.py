@@ -16,7 +16,7 @@ from ekgmorph.beats.rows import Row
 from ekgmorph.errors import BundleError, InputError
 from ekgmorph.files import check_format
 from ekgmorph.model.bundle import sha256
-from ekgmorph.model.runtime import Graph
+from ekgmorph.model.runtime import cpu_graph
 from ekgmorph.morph.summary import Summary
 from ekgmorph.results import layout
 from ekgmorph.results.morphs import Morphs
@@ -63,7 +63,7 @@ def open_results(
     scores = table["scores"].combine_chunks().flatten().to_numpy(zero_copy_only=False)
     morphs = Morphs(
         stored.origin,
-        Graph(decoder),
+        cpu_graph(decoder),
         _TableRows(table),
         starts,
         latents,

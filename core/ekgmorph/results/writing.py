@@ -19,7 +19,7 @@ from ekgmorph.arrays import Ints
 from ekgmorph.errors import ConflictError
 from ekgmorph.files import encode_manifest, make_private_folder, write_durably
 from ekgmorph.model.bundle import sha256
-from ekgmorph.model.runtime import Graph
+from ekgmorph.model.executor import Graph
 from ekgmorph.morph.frames import FRAME_RULE, Frames
 from ekgmorph.morph.stepping import STATUSES
 from ekgmorph.morph.summary import SummaryBuilder

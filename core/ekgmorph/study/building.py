@@ -128,7 +128,8 @@ class _Examples:
 
     def synthetic(self, kind: str, count: int) -> list[tuple[str, Floats]]:
         """Each with the id of the recording that it was made from."""
-        (source, level), made = _LEVELS[kind], []
+        source, level = _LEVELS[kind]
+        made: list[tuple[str, Floats]] = []
         while len(made) < count:
             beats = self.real(source, count - len(made))
             if source == level:

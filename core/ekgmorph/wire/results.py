@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from ekgmorph.model.runtime import Graph
+from ekgmorph.model.executor import Graph
 from ekgmorph.morph.stepping import STATUSES
 from ekgmorph.morph.summary import Summary
 from ekgmorph.results.morphs import Morphs, Origin

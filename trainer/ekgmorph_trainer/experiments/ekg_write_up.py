@@ -32,7 +32,9 @@ _SHOWN_EIGENVALUES = 30
 
 def data_table(trained: Trained, rows: Sequence[Mapping[str, Any]]) -> list[tuple[str, ...]]:
     """The paper's figure 2."""
-    table = [("Part", "EKGs", "Patients", "Age (sd)", "Female", "bbb", "st_elevation", "mi")]
+    table: list[tuple[str, ...]] = [
+        ("Part", "EKGs", "Patients", "Age (sd)", "Female", "bbb", "st_elevation", "mi")
+    ]
     for name, part in trained.parts.items():
         own = [rows[record] for record in part.records]
         ages, patients = [row["age"] for row in own], {row["patient"]: row for row in own}
@@ -41,8 +43,8 @@ def data_table(trained: Trained, rows: Sequence[Mapping[str, Any]]) -> list[tupl
         sizes = f"{len(own):,}", f"{len(patients):,}", f"{np.mean(ages):.1f} ({np.std(ages):.1f})"
         table.append(
             (name, *sizes, f"{female:.0%}", *(f"{n:,} ({n / len(own):.1%})" for n in positives))
-        )  # type: ignore[arg-type]
-    return table  # type: ignore[return-value]
+        )
+    return table
 
 
 def _by_seed(records: Records, beta: float, to: str, name: str) -> Floats:
