@@ -1,15 +1,16 @@
 """The peer: morphing as a good engineer would write it in PyTorch, in the same direction."""
 
 import io
-from collections.abc import Callable
 
 import numpy as np
 import torch
 from torch import Tensor, nn
-from twins import OUTCOME, Twin
+from twins import OUTCOME, TARGET, Twin
 
+from ekgmorph.leads import STANDARD_LEADS, lead_weights
 from ekgmorph.model.trend import trend_file
 from ekgmorph.morph.engine import TOLERANCE
+from ekgmorph.morph.request import percentile_score
 
 STEPS, CORRECTIONS, LONGEST_STEP = 16, 3, 2.0
 
@@ -17,21 +18,29 @@ STEPS, CORRECTIONS, LONGEST_STEP = 16, 3, 2.0
 class Autograd(nn.Module):
     """Batched: 16 first-order steps in score, then up to 3 corrections."""
 
-    def __init__(self, twin: Twin, outcome: str = OUTCOME, *, compiled: bool = False) -> None:
+    def __init__(self, twin: Twin, *, compiled: bool = False) -> None:
         super().__init__()
         self.encoder, self.decoder, self.predictor = twin.encoder, twin.decoder, twin.predictor
-        described = twin.bundle.manifest.outcomes[outcome]
+        described = twin.bundle.manifest.outcomes[OUTCOME]
         self.index, self.reference = described.predictor.head.index, described.predictor.reference
-        maps = torch.from_numpy(np.load(io.BytesIO(twin.bundle.files[trend_file(outcome)])))
+        self.target = percentile_score(self.reference, TARGET)
+        maps = torch.from_numpy(np.load(io.BytesIO(twin.bundle.files[trend_file(OUTCOME)])))
         self.register_buffer("knots", torch.tensor(described.trend_knots))
         self.register_buffer("matrices", torch.cat(list(maps[:, :-1]), dim=1))
         self.register_buffer("offsets", maps[:, -1].flatten())
         self.register_buffer("covariance", torch.tensor(twin.bundle.manifest.latent.covariance))
+        spec = twin.bundle.spec
+        self.register_buffer("to_12_leads", torch.tensor(lead_weights(spec.leads, STANDARD_LEADS)))
         self._score = torch.compile(self.score) if compiled else self.score
         self._heading = torch.compile(self.heading) if compiled else self.heading
 
-    def score(self, latent: Tensor, residual: Tensor) -> Tensor:
-        return self.predictor(residual + self.decoder(latent))[:, self.index]
+    def score(self, latent: Tensor, residual: Tensor, onto: Tensor | None = None) -> Tensor:
+        """`onto`, `[n, beat's samples, strip's samples]`, lays a beat along each strip."""
+        decoded = self.decoder(latent)
+        return self.predictor(residual + self._laid(decoded, onto))[:, self.index]
+
+    def _laid(self, beats: Tensor, onto: Tensor | None) -> Tensor:
+        return beats if onto is None else self.to_12_leads @ beats @ onto
 
     def heading(self, latent: Tensor, score: Tensor, gradient: Tensor) -> Tensor:
         passed = ((score[:, None] - self.knots[:-1]) / self.knots.diff()).clamp(0, 1)
@@ -46,15 +55,15 @@ class Autograd(nn.Module):
         )
 
     def forward(
-        self, beats: Tensor, score_of: Callable[..., Tensor] | None = None
+        self, beats: Tensor, strips: Tensor | None = None, onto: Tensor | None = None
     ) -> tuple[Tensor, Tensor]:
-        """Latent paths and their scores, to the 90th percentile."""
-        target, latent = self.reference.percentiles[90], self.encoder(beats)
-        residual = beats - self.decoder(latent)
+        """Latent paths and their scores."""
+        target, latent = self.target, self.encoder(beats)
+        residual = (beats if strips is None else strips) - self._laid(self.decoder(latent), onto)
 
         def evaluate(at: Tensor) -> tuple[Tensor, Tensor]:
             with torch.enable_grad():
-                score = (score_of or self._score)(at := at.detach().requires_grad_(), residual)
+                score = self._score(at := at.detach().requires_grad_(), residual, onto)
                 return score.detach(), torch.autograd.grad(score.sum(), at)[0]
 
         score, gradient = evaluate(latent)

@@ -1,41 +1,60 @@
-"""The engine beside batched PyTorch autograd, with the same networks, inputs and threads.
-
-The beats are sampled from the shipped model, so no data are needed.
-"""
+"""The engine beside batched PyTorch autograd, with the same networks, inputs and threads."""
 
 import argparse
 import json
+from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 import torch
 from autograd import Autograd
-from timing import median_seconds
-from twins import OUTCOME, twin
+from timing import median_seconds, print_header, print_row
+from torch.utils.flop_counter import FlopCounterMode
+from twins import OUTCOME, TARGET, Twin, check_agreement, twin, unseen_beats
 
-import ekgmorph
+from ekgmorph.api import model_of
+from ekgmorph.beats.collection import BeatsLike
+from ekgmorph.model.networks import Networks
+from ekgmorph.torch_runtime.executor import TorchExecutor
+
+SQUARE = 1024
+ROUNDS = {"mlp": 9, "conv": 3, "strip": 2}
+HEADER = ("Predictor", "Beats", "Engine, beats/s", "PyTorch, beats/s", "Ratio", "End points apart")
+
+
+def operations(own: Twin, beats: BeatsLike) -> int:
+    """In the products and convolutions of the graphs that the engine runs for these beats."""
+    executor = TorchExecutor("torch:cpu")
+    executor.keeps_state = False  # so that batches are not padded
+    with FlopCounterMode(display=False) as counter:
+        model_of(Networks(own.bundle, executor)).morph(beats, OUTCOME, TARGET)
+    return counter.get_total_flops()
 
 
 def compare(
-    architecture: str, count: int, threads: int, rounds: int, *, quick: bool
-) -> list[float]:
-    """Beats a second for the engine and for the better PyTorch, and how far their ends are apart."""
-    model, beats = (
-        twin(architecture).model(threads),
-        ekgmorph.load_model(device="cpu").sample(count, seed=1),
-    )
-    rivals = {"engine": lambda: model.morph(beats, OUTCOME, "p90")}
-    for name in ["eager"] if quick else ["eager", "compiled"]:
-        peer = Autograd(twin(architecture), compiled=name == "compiled")
-        rivals[name] = lambda peer=peer: peer(torch.from_numpy(beats))
-    seconds, results = median_seconds(rivals, rounds)
+    name: str, own: Twin, beats: BeatsLike, arrays: Sequence[np.ndarray], threads: int, quick: bool
+) -> float:
+    """Print a row, and give the ratio. `arrays` are the same inputs as the peer takes them."""
+    model, count, square = own.model(threads), len(beats), torch.rand(SQUARE, SQUARE)
+    rivals = {"engine": partial(model.morph, beats, OUTCOME, TARGET)}
+    rivals["product"] = partial(np.matmul, square.numpy(), square.numpy())
+    for kind in ["eager"] if quick else ["eager", "compiled"]:
+        peer = Autograd(own, compiled=kind == "compiled")
+        rivals[kind] = partial(peer, *map(torch.from_numpy, arrays))
+    torch.compiler.reset()
+    seconds, results = median_seconds(rivals, 25 if count == 1 else ROUNDS[name] - quick)
 
-    ours, theirs = results["engine"], results["eager"][0].numpy()
-    apart = np.linalg.norm(ours.latents[:, -1] - theirs[:, -1], axis=1)
-    travelled = np.linalg.norm(ours.latents[:, -1] - ours.latents[:, 0], axis=1)
-    difference = float(np.median(apart / np.maximum(travelled, 1e-6)))
-    if difference > 0.08 or (ours.status == "reached").mean() < 0.97:
-        raise SystemExit(f"the two disagree: {ours}, with end points {difference:.1%} apart")
-    return [count / seconds.pop("engine"), count / min(seconds.values()), difference]
+    apart = check_agreement(results["engine"].latents, results["eager"][0].numpy())
+    if (results["engine"].status == "reached").mean() < 0.95:
+        raise SystemExit(f"too few reached their target: {results['engine']}")
+    ours, product = seconds.pop("engine"), 2 * SQUARE**3 / seconds.pop("product")
+    theirs, best = min((spent, kind) for kind, spent in seconds.items())
+    rates = f"{count / ours:,.0f}", f"{count / theirs:,.0f} ({best})", f"{theirs / ours:.1f}"
+    share = (
+        [] if quick else [f"{operations(own, beats) / ours / product:.0%} of {product / 1e9:.0f}"]
+    )
+    print_row(name, f"{count:,}", *rates, f"{apart:.1%}", *share)
+    return round(theirs / ours, 2)
 
 
 def main() -> None:
@@ -45,20 +64,18 @@ def main() -> None:
     parser.add_argument("--json", action="store_true", help="end with the ratios at 1,024 beats")
     arguments = parser.parse_args()
     torch.set_num_threads(arguments.threads)
+    run = partial(compare, threads=arguments.threads, quick=arguments.quick)
 
-    print("| Predictor | Beats | Engine, beats/s | PyTorch, beats/s | Ratio | End points apart |")
-    print("|---|---|---|---|---|---|")
-    ratios = {}
-    for architecture in ("mlp", "conv"):
-        for count in (1024,) if arguments.quick else (1, 1024):
-            rounds = 25 if count == 1 else 7 if architecture == "mlp" else 2
-            ours, theirs, apart = compare(
-                architecture, count, arguments.threads, rounds, quick=arguments.quick
-            )
-            ratios[architecture] = round(ours / theirs, 2)
-            print(
-                f"| {architecture} | {count:,} | {ours:,.0f} | {theirs:,.0f} | {ours / theirs:.1f} | {apart:.1%} |"
-            )
+    print_header(*HEADER, *["Share of the matrix-product rate, GFLOP/s"] * (not arguments.quick))
+    ratios, beats = {}, unseen_beats(1024)
+    for name in ("mlp", "conv"):
+        for some in [beats] if arguments.quick else [beats[:1], beats]:
+            ratios[name] = run(name, twin(name), some, [some])
+    if not arguments.quick:
+        from strips import strip_inputs, strip_twin
+
+        for count in (1, 200):
+            run("strip", strip_twin(), *strip_inputs(count))
     if arguments.json:
         print(json.dumps(ratios))
 

@@ -4,7 +4,6 @@ Reads the public data sets in the folder that EKGMORPH_TEST_DATA names.
 """
 
 import functools
-import os
 import tempfile
 import warnings
 from pathlib import Path
@@ -13,7 +12,7 @@ import edfio
 import neurokit2
 import numpy as np
 import wfdb
-from timing import median_seconds
+from timing import median_seconds, print_header, print_row, public_data
 
 import ekgmorph
 from ekgmorph.arrays import Floats
@@ -34,7 +33,7 @@ def with_neurokit(header: Path, leads: tuple[str, ...]) -> Floats:
 
 
 def against_peer(model: ekgmorph.Model, data: Path) -> None:
-    print("| 10 s WFDB records | ekgmorph, ms | wfdb + NeuroKit2, ms | Ratio |\n|---|---|---|---|")
+    print_header("10 s WFDB records", "ekgmorph, ms", "wfdb + NeuroKit2, ms", "Ratio")
     for name, folder in {
         "PTB-XL, 100 Hz": "ptbxl/records100/21000",
         "PTB-XL, 500 Hz": "ptbxl500",
@@ -46,7 +45,7 @@ def against_peer(model: ekgmorph.Model, data: Path) -> None:
             "peer": lambda files=headers: [with_neurokit(file, model.spec.leads) for file in files],
         }
         ours, peer = (1000 * spent / RECORDS for spent in median_seconds(rivals, 3)[0].values())
-        print(f"| {name} | {ours:.1f} | {peer:.0f} | {peer / ours:.1f} |")
+        print_row(name, f"{ours:.1f}", f"{peer:.0f}", f"{peer / ours:.1f}")
 
 
 def each_format(model: ekgmorph.Model, data: Path, scratch: Path) -> None:
@@ -67,19 +66,17 @@ def each_format(model: ekgmorph.Model, data: Path, scratch: Path) -> None:
         "CSV": scratch / "a.csv",
         "NumPy": scratch / "a.npy",
     }
-    print("\n| Format, 10 s at 500 Hz | File to beat, ms |\n|---|---|")
+    print_header("Format, 10 s at 500 Hz", "File to beat, ms")
     for name, path in files.items():
         archive = ekgmorph.Archive(path, rate_hz=500, unit="mV", leads=strip.leads)
         if errors := model.beats(archive).errors:
             raise SystemExit(f"{name} gave no beat: {errors}")
         spent = median_seconds({name: functools.partial(model.beats, archive)}, 15)[0][name]
-        print(f"| {name} | {1000 * spent:.1f} |")
+        print_row(name, f"{1000 * spent:.1f}")
 
 
 def main() -> None:
-    if "EKGMORPH_TEST_DATA" not in os.environ:
-        raise SystemExit(__doc__)
-    data, model = Path(os.environ["EKGMORPH_TEST_DATA"]), ekgmorph.load_model()
+    data, model = public_data(), ekgmorph.load_model()
     with warnings.catch_warnings(action="ignore"), tempfile.TemporaryDirectory() as scratch:
         against_peer(model, data)
         each_format(model, data, Path(scratch))

@@ -5,7 +5,6 @@ from /proc. Everything runs on loopback, in processes that this script starts an
 """
 
 import argparse
-import os
 import re
 import subprocess
 import sys
@@ -14,6 +13,7 @@ import time
 from pathlib import Path
 
 import numpy as np
+from timing import print_row, public_data
 
 import ekgmorph
 from ekgmorph.results.opening import read_manifest
@@ -92,15 +92,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--copies", type=int, default=10, help="how large the large job is")
     arguments = parser.parse_args()
-    if "EKGMORPH_TEST_DATA" not in os.environ:
-        raise SystemExit(__doc__)
-    records = Path(os.environ["EKGMORPH_TEST_DATA"], "ptbxl/records100").resolve()
+    records = (public_data() / "ptbxl/records100").resolve()
     runs = []
     for copies, workers in ((1, 1), (1, 2), (arguments.copies, 2)):
         with tempfile.TemporaryDirectory() as folder:
             runs.append(run(records, copies, workers, Path(folder)))
     for measure in runs[0]:
-        print(f"| {measure} | " + " | ".join(f"{found[measure]:,.0f}" for found in runs) + " |")
+        print_row(measure, *(f"{found[measure]:,.0f}" for found in runs))
 
 
 if __name__ == "__main__":

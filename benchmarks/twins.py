@@ -3,18 +3,22 @@
 The MLP is the shipped judge, and the convolutional network is the shipped predictor.
 """
 
+import os
 from dataclasses import dataclass
 from functools import cache
+from pathlib import Path
 
 import msgspec
 import numpy as np
 import onnx
 import torch
 from onnx import numpy_helper
+from timing import public_data
 from torch import nn
 
 import ekgmorph
 from ekgmorph.api import model_of
+from ekgmorph.arrays import Floats
 from ekgmorph.model.bundle import Bundle, make_bundle, read_bundle
 from ekgmorph.model.networks import load_networks
 from ekgmorph_trainer.config import PredictorConfig, VaeConfig
@@ -23,7 +27,9 @@ from ekgmorph_trainer.predictors import build_predictor, for_inference
 from ekgmorph_trainer.vae import STATE_FILE
 from ekgmorph_trainer.vae_start import start_vae
 
-OUTCOME = "mi"
+OUTCOME, TARGET = "mi", "p90"
+# The peer's first-order steps end about half as far as this from the true path.
+MOST_APART = 0.08
 
 
 @dataclass(frozen=True)
@@ -59,6 +65,29 @@ def twin(architecture: str) -> Twin:
     fused = export_fused(role, predictor, encoder, decoder, beats)
     manifest = msgspec.structs.replace(shipped.manifest, name="mlp", outcomes=outcomes)
     return Twin(make_bundle(manifest, shipped.graphs | fused), encoder, decoder, predictor)
+
+
+def unseen_beats(count: int) -> Floats:
+    """Chapman's, repeated as needed. With no EKGMORPH_TEST_DATA, beats sampled from the model."""
+    model = ekgmorph.load_model(device="cpu")
+    if "EKGMORPH_TEST_DATA" not in os.environ:
+        return model.sample(count, seed=9)
+    return np.resize(model.beats(chapman()).signal, (count, *model.spec.shape))
+
+
+def chapman() -> list[Path]:
+    return sorted((public_data() / "chapman").rglob("*.hea"))
+
+
+def check_agreement(ours: Floats, theirs: Floats) -> float:
+    """How far apart two sets of latent paths end, as a median share of the way travelled."""
+    apart, travelled = np.linalg.norm(
+        [ours[:, -1] - theirs[:, -1], ours[:, -1] - ours[:, 0]], axis=2
+    )
+    share = float(np.median(apart / np.maximum(travelled, 1e-6)))
+    if not share <= MOST_APART * (2 if len(ours) == 1 else 1):
+        raise SystemExit(f"the rivals disagree: their end points are {share:.1%} apart")
+    return share
 
 
 def _with_weights(network: nn.Module, graph: bytes) -> nn.Module:

@@ -26,8 +26,7 @@ if TYPE_CHECKING:
     from ekgmorph.results.synthetic import SyntheticRecording
     from ekgmorph.spec import BeatSpec
 
-    __version__: str
-
+__version__ = "0.1.0"
 __all__ = [
     "Archive",
     "BeatSpec",
@@ -78,8 +77,6 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> object:
-    if name == "__version__":
-        return importlib.import_module("importlib.metadata").version("ekgmorph")
     if name not in _HOMES:
         raise AttributeError(f"module 'ekgmorph' has no attribute {name!r}")
     return getattr(importlib.import_module(f"ekgmorph.{_HOMES[name]}"), name)

@@ -50,7 +50,11 @@ def also_audit_to(path: str) -> None:
 
 
 def audit(action: str, **values: object) -> None:
-    _AUDIT.info(action, extra=fields(**values))
+    # Made directly, since `info` would search the stack for its caller on every call served.
+    record = _AUDIT.makeRecord(
+        _AUDIT.name, logging.INFO, "", 0, action, (), None, extra=fields(**values)
+    )
+    _AUDIT.handle(record)
 
 
 def without_text(error: BaseException) -> str:

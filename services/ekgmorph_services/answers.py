@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ekgmorph.beats.collection import rows_of_sources
-from ekgmorph.beats.rows import Cutting
+from ekgmorph.beats.rows import Cutting, with_flags
 from ekgmorph.errors import InputError
 from ekgmorph.evidence.evidence import explain
 from ekgmorph.model.networks import Networks
@@ -25,7 +25,7 @@ def predict(
 ) -> service_pb2.PredictResponse:
     cutting = Cutting(networks.bundle.spec, strips=networks.manifest.strips)
     if intake.inputs_kind(inputs) == "beats":
-        beats = intake.checked_beats(inputs.beats, cutting, 0)
+        beats = with_flags(intake.checked_beats(inputs.beats, cutting, 0), cutting.spec)
     else:
         intake.check_count(len(inputs.recordings), MAX_CALL_INPUTS)
         sources = [intake.checked_source(r, i, roots) for i, r in enumerate(inputs.recordings)]

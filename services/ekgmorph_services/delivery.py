@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from ekgmorph.errors import BundleError, InputError
@@ -18,6 +18,7 @@ from ekgmorph.wire.results import pack_morphs, unpack_morphs
 
 # Room for a row's id, flags, reason and scores.
 _ROW_BYTES = 4096
+_LARGEST_MESSAGE_BYTES = USUAL_MESSAGE_BYTES * 7 // 4
 _LARGEST_SUMMARY_BYTES = 4 * 2**20 - 4096
 
 
@@ -31,6 +32,23 @@ class Delivery:
     as_frames: bool = False
 
     def morphs(self, committed: Committed, outcomes: Sequence[str]) -> list[Morphs]:
+        return list(map(self._unpacked, self._stored(committed, outcomes)))
+
+    def messages(
+        self, committed: Committed, outcomes: Sequence[str], first_row: int = 0
+    ) -> Iterator[data_pb2.Trajectories]:
+        for stored in self._stored(committed, outcomes):
+            count = len(stored.rows)
+            pieces: Iterable[tuple[int, data_pb2.Trajectories]] = [(count, stored)]
+            if self.as_frames or first_row or _most_bytes(stored) > _LARGEST_MESSAGE_BYTES:
+                pieces = as_messages(self._unpacked(stored), first_row, as_frames=self.as_frames)
+            for sent, message in pieces:
+                is_last = sent >= count
+                chunk, row = committed.first + committed.count * is_last, 0 if is_last else sent
+                message.cursor = f"{chunk}:{row}"
+                yield message
+
+    def _stored(self, committed: Committed, outcomes: Sequence[str]) -> list[data_pb2.Trajectories]:
         try:
             content = committed.inline or self.store.get(committed.key)
         except KeyError:
@@ -38,33 +56,29 @@ class Delivery:
                 "a result of this job is no longer in the store; submit it again"
             ) from None
         stored = data_pb2.ChunkResult.FromString(content).outcomes
-        return [
-            unpack_morphs(
-                message, Origin.of(self.networks.bundle, request), self.networks.cpu_decoder
-            )
-            for request, message in zip(self.plan.requests, stored, strict=True)
-            if request.outcome in outcomes
-        ]
+        return [message for message in stored if message.outcome in outcomes]
 
-    def messages(
-        self, committed: Committed, outcomes: Sequence[str], first_row: int = 0
-    ) -> Iterator[data_pb2.Trajectories]:
-        """At least one for each outcome, each well within gRPC's default size limit."""
-        for morphs in self.morphs(committed, outcomes):
-            beat, path = math.prod(morphs.starts.shape[1:]), math.prod(morphs.latents.shape[1:])
-            values = beat * morphs.scores.shape[1] if self.as_frames else beat + path
-            values += morphs.strips.shape[1]
-            step = max(1, (USUAL_MESSAGE_BYTES * 7 // 4) // (4 * values + _ROW_BYTES))
-            for first in range(first_row, max(first_row + 1, len(morphs)), step):
-                more = first + step < len(morphs)
-                cursor = (
-                    (committed.first, first + step)
-                    if more
-                    else (committed.first + committed.count, 0)
-                )
-                message = data_pb2.Trajectories(cursor="{}:{}".format(*cursor))
-                part = morphs if step >= len(morphs) and not first else morphs[first : first + step]
-                yield pack_morphs(part, message, as_frames=self.as_frames)
+    def _unpacked(self, message: data_pb2.Trajectories) -> Morphs:
+        origin = Origin.of(self.networks.bundle, self.plan.options.course.request(message.outcome))
+        return unpack_morphs(message, origin, self.networks.cpu_decoder)
+
+
+def _most_bytes(stored: data_pb2.Trajectories) -> int:
+    """Far quicker than `ByteSize`, which serializes the message."""
+    values = sum(math.prod(own.shape) for own in (stored.starts, stored.latents, stored.strips))
+    return 4 * values + _ROW_BYTES * len(stored.rows)
+
+
+def as_messages(
+    morphs: Morphs, first_row: int = 0, *, as_frames: bool
+) -> Iterator[tuple[int, data_pb2.Trajectories]]:
+    """At least one, each well within gRPC's default size limit, with the row that follows it."""
+    beat, path = math.prod(morphs.starts.shape[1:]), math.prod(morphs.latents.shape[1:])
+    values = (beat * morphs.scores.shape[1] if as_frames else beat + path) + morphs.strips.shape[1]
+    step = max(1, _LARGEST_MESSAGE_BYTES // (4 * values + _ROW_BYTES))
+    for first in range(first_row, max(first_row + 1, len(morphs)), step):
+        part = morphs if step >= len(morphs) and not first else morphs[first : first + step]
+        yield first + step, pack_morphs(part, data_pb2.Trajectories(), as_frames=as_frames)
 
 
 def parse_cursor(cursor: str) -> tuple[int, int]:

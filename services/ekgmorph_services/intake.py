@@ -49,7 +49,7 @@ class Intake:
         self.count = 0
         self._cutting = plan.cutting(networks.bundle)
         self._beats = BeatRows.join([], self._cutting)
-        self.weight = len(plan.outcomes) * _morph_cost(plan, networks.cost(self._beats.strips))
+        self.weight = beat_cost(plan, networks)
         self.chunk_sizes: list[int] = []
         self.fingerprint = hashlib.sha256()
         self._plan, self._networks, self._roots = plan, networks, roots
@@ -99,8 +99,7 @@ class Intake:
 
     def _add_beats(self, beats: BeatRows) -> Iterator[Blob]:
         self._note("beats", len(beats))
-        scored = (*self._plan.outcomes, *self._plan.options.course.hold)
-        self._networks.strips_for(scored, len(beats), beats.strips)
+        require_strips(self._plan, self._networks, beats)
         held = BeatRows.join([self._beats, beats], self._cutting) if len(self._beats) else beats
         size = self._chunk_size
         whole = len(held) - len(held) % size
@@ -148,10 +147,16 @@ class Intake:
         return blob
 
 
-def _morph_cost(plan: Plan, strip_cost: int) -> int:
+def beat_cost(plan: Plan, networks: Networks) -> int:
+    """In plain morphs."""
     course = plan.options.course
+    strip_cost = networks.cost(BeatRows.failed([], plan.cutting(networks.bundle)).strips)
     steering = _RIEMANNIAN_COST if course.direction == "riemannian" else 1
-    return strip_cost * steering * (1 + len(course.hold))
+    return len(plan.outcomes) * strip_cost * steering * (1 + len(course.hold))
+
+
+def require_strips(plan: Plan, networks: Networks, beats: BeatRows) -> None:
+    networks.strips_for((*plan.outcomes, *plan.options.course.hold), len(beats), beats.strips)
 
 
 def inputs_kind(inputs: data_pb2.Inputs) -> str:

@@ -1,21 +1,17 @@
 """The calls of `ekgmorph.v1.MorphService`."""
 
 import asyncio
+import contextlib
 import logging
-import time
 from collections.abc import AsyncIterator, Iterator
 
 from google.longrunning import operations_pb2
 
 from ekgmorph import __version__
 from ekgmorph.errors import (
-    DeadlineError,
     InputError,
     JobStateError,
-    NotFoundError,
-    UnavailableError,
 )
-from ekgmorph.jobs.ledger import CALL_LIFETIME_S
 from ekgmorph.jobs.overview import take_overview
 from ekgmorph.jobs.records import JobRecord
 from ekgmorph.logs import fields
@@ -23,15 +19,17 @@ from ekgmorph.morph.summary import SummaryBuilder
 from ekgmorph.results.plan import pick_outcome
 from ekgmorph.v1 import data_pb2, service_pb2, service_pb2_grpc
 from ekgmorph.wire.basics import USUAL_MESSAGE_BYTES
+from ekgmorph.wire.inputs import is_one_morph
 from ekgmorph.wire.results import pack_summary
 from ekgmorph_services import answers
 from ekgmorph_services.access import CALLER, Context
 from ekgmorph_services.catalogue import Catalogue, describe
-from ekgmorph_services.delivery import Delivery, leading_components, parse_cursor
+from ekgmorph_services.delivery import Delivery, as_messages, leading_components, parse_cursor
 from ekgmorph_services.dispatch import Dispatcher
 from ekgmorph_services.guard import concerning
 from ekgmorph_services.operations import as_operation, own_job
-from ekgmorph_services.submission import callers_room, start_call, submit_job
+from ekgmorph_services.pooling import CallPools
+from ekgmorph_services.submission import call_results, start_call, submit_job
 
 _USUAL_COMPONENTS = 16
 
@@ -42,6 +40,7 @@ class MorphService(service_pb2_grpc.MorphServiceServicer):
     def __init__(self, dispatcher: Dispatcher, catalogue: Catalogue) -> None:
         self._dispatcher = dispatcher
         self._catalogue = catalogue
+        self._pools = CallPools(dispatcher)
 
     async def GetServer(
         self, request: service_pb2.GetServerRequest, context: Context
@@ -87,28 +86,35 @@ class MorphService(service_pb2_grpc.MorphServiceServicer):
     async def Morph(
         self, request: service_pb2.MorphRequest, context: Context
     ) -> AsyncIterator[data_pb2.Trajectories]:
-        dispatcher, started = self._dispatcher, time.monotonic()
+        dispatcher, as_frames = self._dispatcher, _as_frames(request.view)
         networks = await self._catalogue.find(request.options.model)
+        if pooled := await self._pools.morph(networks, request):
+            for morphs in pooled:
+                messages = as_messages(morphs, as_frames=as_frames)
+                if as_frames and len(morphs) > 1:
+                    messages = iter(await asyncio.to_thread(list, messages))
+                for _, message in messages:
+                    yield message
+            return
         job = await start_call(dispatcher, networks, request.options, request.inputs)
         concerning(job.id)
-        plan = job.order.plan
-        delivery = Delivery(dispatcher.store, networks, plan, _as_frames(request.view))
-        try:
-            await dispatcher.create(job, callers_room(dispatcher))
-            async for committed in dispatcher.results(job.id, 0, sum(job.chunk_sizes)):
-                messages = delivery.messages(committed, plan.outcomes)
-                if committed.inline and not delivery.as_frames:  # too quick to need a thread
-                    for message in messages:
-                        yield message
-                else:
-                    async for message in _on_thread(messages):
-                        yield message
-        except NotFoundError:
-            if time.monotonic() - started < CALL_LIFETIME_S:
-                raise UnavailableError("Redis lost this call; retry it") from None
-            raise DeadlineError(f"no worker answered in {CALL_LIFETIME_S} s; start one") from None
-        finally:
-            dispatcher.discard_later(job)
+        delivery = Delivery(dispatcher.store, networks, job.order.plan, as_frames)
+        async with contextlib.aclosing(call_results(dispatcher, job)) as results:
+            async for committed in results:
+                async for message in _on_thread(
+                    delivery.messages(committed, delivery.plan.outcomes)
+                ):
+                    yield message
+
+    async def MorphOne(
+        self, request: service_pb2.MorphRequest, context: Context
+    ) -> data_pb2.Trajectories:
+        if not is_one_morph(request):
+            raise InputError("MorphOne gives one morph, for one outcome; for more, call Morph")
+        first, *more = [message async for message in self.Morph(request, context)]
+        if more:
+            raise InputError("the file holds many recordings; call Morph")
+        return first
 
     async def SubmitJob(
         self, request_iterator: AsyncIterator[service_pb2.SubmitJobRequest], context: Context

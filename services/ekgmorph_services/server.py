@@ -7,6 +7,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import grpc
+import uvloop
 from google.longrunning import operations_pb2_grpc
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
@@ -14,6 +15,7 @@ from grpc_reflection.v1alpha import reflection
 from ekgmorph.addresses import is_loopback, split_address
 from ekgmorph.client.credentials import read_pem
 from ekgmorph.errors import Error, InputError, UnavailableError
+from ekgmorph.jobs.allocator import reuse_freed_memory
 from ekgmorph.jobs.checks import check_pairing
 from ekgmorph.jobs.monitor import serve_monitor
 from ekgmorph.jobs.settings import Settings
@@ -30,6 +32,7 @@ from ekgmorph_services.operations import Operations
 
 _OUR_SERVICES = ("ekgmorph.v1.MorphService", "google.longrunning.Operations")
 _OPTIONS = {
+    "grpc.enable_channelz": 0,
     # Otherwise a second server silently shares the port.
     "grpc.so_reuseport": 0,
     "grpc.max_receive_message_length": MAX_MESSAGE_BYTES,
@@ -47,7 +50,8 @@ def serve(settings: Settings) -> None:
     credentials = _credentials(settings)
     if settings.audit_log:
         also_audit_to(settings.audit_log)
-    asyncio.run(_serve(settings, credentials))
+    reuse_freed_memory()
+    uvloop.run(_serve(settings, credentials))
 
 
 async def _serve(settings: Settings, credentials: grpc.ServerCredentials | None) -> None:

@@ -1,11 +1,13 @@
 """From a caller's request to a job in the ledger."""
 
 import asyncio
+import time
 import uuid
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncGenerator, AsyncIterator, Iterable
 
-from ekgmorph.errors import InputError
-from ekgmorph.jobs.records import NewJob, Order, Room
+from ekgmorph.errors import DeadlineError, InputError, NotFoundError, UnavailableError
+from ekgmorph.jobs.ledger import CALL_LIFETIME_S
+from ekgmorph.jobs.records import Committed, NewJob, Order, Room
 from ekgmorph.jobs.store import input_key
 from ekgmorph.model.networks import Networks
 from ekgmorph.results.plan import make_plan
@@ -14,10 +16,9 @@ from ekgmorph.wire.basics import MAX_CALL_INPUTS
 from ekgmorph.wire.options import unpack_options
 from ekgmorph_services.access import CALLER
 from ekgmorph_services.catalogue import Catalogue
-from ekgmorph_services.dispatch import Dispatcher
+from ekgmorph_services.dispatch import Dispatcher, wait_for_change
 from ekgmorph_services.intake import Blob, Intake
 
-_INLINE_BYTES = 64 * 2**10
 _MAX_REQUEST_ID_CHARACTERS = 128
 _ORDER_OF_PARTS = "send `start`, then inputs or archives, then `finish`"
 
@@ -77,32 +78,34 @@ async def start_call(
     options: service_pb2.MorphOptions,
     inputs: data_pb2.Inputs,
 ) -> NewJob:
-    """A waiting call's job, ready for the ledger. A small one never touches the store."""
+    """A waiting call's job, with its inputs in the store, ready for the ledger."""
     submission = Submission(dispatcher, networks, options, MAX_CALL_INPUTS)
     intake = submission.intake
+    blobs = await asyncio.to_thread(lambda: [*intake.add_inputs(inputs), *intake.finish()])
+    try:
+        await submission.store(blobs)
+    except BaseException:
+        submission.abandon()
+        raise
+    about = submission.id, submission.caller.name, submission.order
+    return NewJob(*about, "interactive", intake.chunk_sizes, intake.weight)
 
-    def cut() -> list[Blob]:
-        return [*intake.add_inputs(inputs), *intake.finish()]
 
-    # Beats only, since the size of a recording's result can't be told from its own.
-    is_small = inputs.HasField("beats") and inputs.ByteSize() <= _INLINE_BYTES
-    blobs = cut() if is_small else await asyncio.to_thread(cut)
-    inline = blobs[0].content if is_small and len(blobs) == 1 else b""
-    if not inline:
-        try:
-            await submission.store(blobs)
-        except BaseException:
-            submission.abandon()
-            raise
-    return NewJob(
-        submission.id,
-        submission.caller.name,
-        submission.order,
-        "interactive",
-        intake.chunk_sizes,
-        intake.weight,
-        inline,
-    )
+async def call_results(dispatcher: Dispatcher, job: NewJob) -> AsyncGenerator[Committed, None]:
+    """Put a waiting call's job in the ledger, give its results, and discard it."""
+    started = time.monotonic()
+    try:
+        with dispatcher.changes(job.id) as changed:
+            await dispatcher.create(job, callers_room(dispatcher))
+            await wait_for_change(changed)  # an earlier look would find nothing
+        async for committed in dispatcher.results(job.id, 0, sum(job.chunk_sizes)):
+            yield committed
+    except NotFoundError:
+        if time.monotonic() - started < CALL_LIFETIME_S:
+            raise UnavailableError("Redis lost this call; retry it") from None
+        raise DeadlineError(f"no worker answered in {CALL_LIFETIME_S} s; start one") from None
+    finally:
+        dispatcher.discard_later(job)
 
 
 async def submit_job(

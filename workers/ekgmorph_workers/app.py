@@ -6,6 +6,7 @@ import time
 
 from celery import signals
 
+from ekgmorph.jobs.allocator import reuse_freed_memory
 from ekgmorph.jobs.connections import connect_redis
 from ekgmorph.jobs.ledger import Ledger
 from ekgmorph.jobs.settings import read_settings
@@ -36,6 +37,7 @@ app.conf.update(
 
 @functools.cache
 def _runner() -> Runner:
+    reuse_freed_memory()
     runner = Runner(settings, functools.partial(wake_worker, app))
     print(f"worker ready on {runner.device}", flush=True)
     return runner

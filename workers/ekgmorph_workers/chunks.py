@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ekgmorph.beats.collection import rows_of_sources
-from ekgmorph.beats.rows import BeatRows, Cutting, Row
+from ekgmorph.beats.rows import BeatRows, Cutting, Row, with_flags
 from ekgmorph.beats.sources import Source
 from ekgmorph.jobs.records import Chunk
 from ekgmorph.jobs.store import Store, input_key
@@ -73,7 +73,8 @@ def _beats_of(
         return BeatRows.failed([row._replace(reason=reason) for row in rows], cutting)
     if rows:
         signal = unpack_tensor(inputs.beats.signal)
-        return BeatRows(rows, signal[own], unpack_strips(inputs.beats.strips, len(signal))[own])
+        strips = unpack_strips(inputs.beats.strips, len(signal))
+        return with_flags(BeatRows(rows, signal[own], strips[own]), cutting.spec)
 
     def sources() -> Iterator[Source]:
         for recording in recordings:

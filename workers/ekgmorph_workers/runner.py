@@ -22,6 +22,8 @@ from ekgmorph_workers.vitals import Vitals
 
 # A task ends after this long, so that a worker asked to stop soon can.
 _TURN_S = 2.0
+# After its last chunk a task waits this long for more, which then needs no trip through Celery.
+_LINGER_S = 0.1
 # While both lanes wait, interactive work gets this many times the batch lane's time.
 _INTERACTIVE_SHARE = 4
 _LEAST_INTERACTIVE_RUN_S = 0.5
@@ -49,13 +51,16 @@ class Runner:
         )
 
     def drain(self) -> None:
-        deadline = time.monotonic() + _TURN_S
+        deadline, linger_until = time.monotonic() + _TURN_S, 0.0
         self._vitals.is_busy = True
         try:
-            while self._work_once():
-                if time.monotonic() > deadline:
-                    self._wake_another()
-                    return
+            with self._ledger.arrivals() as has_come:
+                while time.monotonic() < deadline:
+                    if self._work_once():
+                        linger_until = time.monotonic() + _LINGER_S
+                    elif (left := linger_until - time.monotonic()) <= 0 or not has_come(left):
+                        return
+            self._wake_another()
         except _NOT_THE_INPUTS_FAULT as error:
             log.warning("pausing: %s", error)
             time.sleep(_OUTAGE_PAUSE_S)

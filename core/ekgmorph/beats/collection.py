@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ekgmorph.arrays import Floats
-from ekgmorph.beats.rows import BeatRows, Cutting, Row, as_float_array, rows_of_array
+from ekgmorph.beats.rows import BeatRows, Cutting, Row, as_float_array, rows_of_array, with_flags
 from ekgmorph.beats.sources import Source, SourceLike, as_sources, is_source
 from ekgmorph.errors import InputError, RecordingError
 from ekgmorph.recordings.recording import Recording
@@ -102,9 +102,11 @@ def as_rows(beats: BeatsLike, cutting: Cutting) -> BeatRows:
     given = sort_input(beats)
     if isinstance(given, Beats):
         check_spec(given.spec, cutting.spec)
-        return rows_of_array(given.signal, cutting, given.rows, given.strips)
+        return with_flags(
+            rows_of_array(given.signal, cutting, given.rows, given.strips), given.spec
+        )
     if isinstance(given, np.ndarray):
-        return rows_of_array(given, cutting)
+        return with_flags(rows_of_array(given, cutting), cutting.spec)
     return rows_of_sources(given, cutting)
 
 

@@ -86,6 +86,8 @@ def _as_batch(array: Floats, spec: BeatSpec) -> Floats:
 
 
 def check_values(signal: Floats, first_input: int) -> None:
+    if -POSSIBLE_MV[1] <= signal.min(initial=0) and signal.max(initial=0) <= POSSIBLE_MV[1]:
+        return
     peaks = np.maximum(signal.max(axis=(1, 2)), -signal.min(axis=(1, 2)))
     for index in np.flatnonzero(~(peaks <= POSSIBLE_MV[1])):
         if not np.isfinite(peaks[index]):
@@ -105,7 +107,7 @@ def rows_of_array(
     strips: Floats | None = None,
     first_input: int = 0,
 ) -> BeatRows:
-    """Check ready-cut beats and flag the doubtful ones. Their ids default to their positions."""
+    """Check ready-cut beats. Their ids default to their positions."""
     spec = cutting.spec
     signal = _as_batch(as_float_array(beats), spec)
     if strips is None or strips.shape != (len(signal), strip_width(cutting.strips)):
@@ -113,13 +115,12 @@ def rows_of_array(
     if rows and len(rows) != len(signal):
         raise InputError(f"there are {len(rows)} rows for {len(signal)} beats; give one for each")
     check_values(signal, first_input)
-    given = rows or [Row("", 0)] * len(signal)
-    flagged = zip(given, amplitude_flags(signal, spec.leads), strict=True)
-    return BeatRows(
-        [
-            Row(row.id or str(position), position, row.beat, row.flags or flags)
-            for position, (row, flags) in enumerate(flagged, first_input)
-        ],
-        signal,
-        strips,
-    )
+    given = enumerate(rows or [Row("", 0)] * len(signal), first_input)
+    return BeatRows([Row(x.id or str(at), at, x.beat, x.flags) for at, x in given], signal, strips)
+
+
+def with_flags(beats: BeatRows, spec: BeatSpec) -> BeatRows:
+    """Ready-cut beats that came with no flags get those that their size earns."""
+    pairs = zip(beats.rows, amplitude_flags(beats.signal, spec.leads), strict=True)
+    rows = [row._replace(flags=flags) if flags and not row.flags else row for row, flags in pairs]
+    return BeatRows(rows, beats.signal, beats.strips)

@@ -33,7 +33,7 @@ from ekgmorph.spec import BeatSpec
 from ekgmorph.v1 import data_pb2, service_pb2
 from ekgmorph.wire.basics import MAX_PATTERNS, unpack_rows, unpack_spec, unpack_tensor
 from ekgmorph.wire.evidence import unpack_evidence
-from ekgmorph.wire.inputs import pack_read_options
+from ekgmorph.wire.inputs import is_one_morph, pack_read_options
 from ekgmorph.wire.options import pack_options
 from ekgmorph.wire.results import explained_at_once, pack_morphs, unpack_morphs
 
@@ -246,6 +246,8 @@ class Client:
     def _morph_once(
         self, request: service_pb2.MorphRequest, timeout: float | None
     ) -> list[data_pb2.Trajectories]:
+        if is_one_morph(request):
+            return [self._connection.ask(self._service.MorphOne, request, timeout)]
         return self._connection.call(
             lambda left: list(self._service.Morph(request, timeout=left)), timeout
         )

@@ -186,6 +186,7 @@ function ops.create(job, record, sizes, input, most_queued, most_owed, broker_qu
   else
     redis.call('ZADD', P .. 'expiry', time + record.lifetime, job)
   end
+  redis.call('PUBLISH', P .. 'arrivals', '')
   return {'created', job, needs_wakeup(broker_queue)}
 end
 
@@ -232,9 +233,9 @@ function ops.release(lease, blamed, chunks)
   end
 end
 
-function ops.commit(lease, chunk, result, counts)
+function ops.commit(lease, chunk, value, counts)
   local job, first, count = parse(chunk)
-  local key, value = P .. 'job:' .. job, count .. ':' .. result
+  local key = P .. 'job:' .. job
   if redis.call('HGET', P .. 'holders', chunk) ~= lease then
     -- It may be this very commit again, after its answer was lost.
     return redis.call('HGET', key .. ':results', first) == value and 1 or 0

@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from importlib import resources
 from typing import Any
 
@@ -27,6 +27,7 @@ UPLOAD_LIFETIME_S = 600
 # A waiting call's job is deleted by then even if its service has died.
 CALL_LIFETIME_S = 600
 
+_ARRIVALS = f"{PREFIX}arrivals"
 _QUEUES = (f"{PREFIX}queue:interactive", f"{PREFIX}queue:batch")
 _RECORD_FIELDS = (b"order", b"state", b"created", b"inputs", b"finished")
 
@@ -206,8 +207,26 @@ class Ledger:
         self, lease: str, chunk: Chunk, result: str | bytes, counts: Mapping[str, int]
     ) -> bool:
         """`result` is a store key or the bytes. If the lease was lost, False and no change."""
-        value = b"k" + result.encode() if isinstance(result, str) else b"b" + result
+        kind, content = (b"k", result.encode()) if isinstance(result, str) else (b"b", result)
+        value = b"%d:%b%b" % (chunk.count, kind, content)
         return bool(self._run("commit", lease, chunk.name, value, msgspec.json.encode(counts)))
+
+    @contextlib.contextmanager
+    def arrivals(self) -> Iterator[Callable[[float], bool]]:
+        """A function that waits so many seconds, and says whether a new job may have come."""
+
+        def has_come(seconds: float) -> bool:
+            with redis_errors():
+                if not subscription.subscribed:
+                    # Its confirmation counts, for a job that came just before it.
+                    subscription.subscribe(_ARRIVALS)
+                heard = subscription.get_message(timeout=seconds)
+                while subscription.get_message():
+                    heard = True
+            return bool(heard)
+
+        with self.redis.pubsub() as subscription:
+            yield has_come
 
     def work_waits(self) -> bool:
         with redis_errors():

@@ -83,7 +83,7 @@ def stepping_probe(executor: Executor, step: Step, fixed: Sequence[Floats], colu
     def on_host(latents: Floats, rows: Ints) -> tuple[Floats, Floats]:
         own = fixed if len(rows) == len(fixed[0]) else [array[rows] for array in fixed]
         with executor.working():
-            scores, gradient = step(executor.put(latents), *map(executor.put, own))
+            scores, gradient = map(executor.get, step(*map(executor.put, (latents, *own))))
         return scores[:, column], gradient
 
     def on_device(latents: Floats, rows: Ints) -> tuple[Floats, Floats]:

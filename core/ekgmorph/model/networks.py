@@ -181,14 +181,18 @@ class Networks:
         )
 
 
+def disagreement(candidate: Networks, reference: Networks) -> float:
+    """The largest difference on fixed inputs, as a share of that output's largest value."""
+    pairs = zip(candidate.exercise(), reference.exercise(), strict=True)
+    return float(np.max([np.abs(a - b).max() / (np.abs(b).max() + 1e-12) for a, b in pairs]))
+
+
 def check_agreement(candidate: Networks, reference: Networks) -> None:
-    for got, expected in zip(candidate.exercise(), reference.exercise(), strict=True):
-        error = np.abs(got - expected).max() / (np.abs(expected).max() + 1e-12)
-        if not error <= _DEVICE_TOLERANCE:
-            raise DeviceError(
-                f"{candidate.device} differs from {reference.device} by {error:.2g} of the result, "
-                f"more than {_DEVICE_TOLERANCE:g}; check the driver, or use the device cpu"
-            )
+    if not (error := disagreement(candidate, reference)) <= _DEVICE_TOLERANCE:
+        raise DeviceError(
+            f"{candidate.device} differs from {reference.device} by {error:.2g} of the result, "
+            f"more than {_DEVICE_TOLERANCE:g}; check the driver, or use the device cpu"
+        )
 
 
 def load_networks(bundle: Bundle, device: str = "auto", threads: int | None = None) -> Networks:

@@ -11,13 +11,13 @@ from typing import NamedTuple
 import numpy as np
 
 from ekgmorph.arrays import Floats, Ints, Mask
-from ekgmorph.morph.tracks import Point, Track
+from ekgmorph.morph.tracks import Paths, Point, Track
 
 STATUSES = ("reached", "already_there", "out_of_range", "stalled", "failed")
 REACHED, ALREADY_THERE, OUT_OF_RANGE, STALLED, FAILED = range(len(STATUSES))
 
 # Lengths are in latent units, where the prior's standard deviation is 1.
-_FIRST_REACH = 0.5
+_FIRST_REACH = 0.7
 _LONGEST_REACH = 2.0
 _HELD_REACH = 0.3  # held scores drift in proportion to its square
 # A ReLU network's heading jumps however short the step, so a step that gains is never made shorter.
@@ -66,7 +66,9 @@ class _Walkers(NamedTuple):
         return Point(self.latent, self.score, self.gradient)
 
     def keep(self, mask: Mask) -> "_Walkers":
-        return self if mask.all() else _Walkers._make(column[mask] for column in self)
+        if len(rows := mask.nonzero()[0]) == len(mask):
+            return self
+        return _Walkers._make([column.take(rows, axis=0) for column in self])
 
 
 def follow(
@@ -78,10 +80,11 @@ def follow(
     frames: int,
     tolerance: float,
     radius: float,
-) -> tuple[Track, Ints]:
+) -> tuple[Paths, Ints]:
     """Morph `[n, latents]` toward `targets`. Gives their frames, and indices into `STATUSES`."""
     count, targets = len(start), targets.astype(np.float32)
-    track, status = Track(start, at_start.score, targets, frames), np.full(count, STALLED)
+    track = Track(Point(start, at_start.score, at_start.gradient), targets, frames)
+    status = np.full(count, STALLED)
     # A beat that starts as an outlier may still move, but not much further out.
     limit = np.maximum(radius, 1.1 * _norm(start))
     longest = _LONGEST_REACH if at_start.restore is None else _HELD_REACH
@@ -89,7 +92,6 @@ def follow(
     def stop(walkers: _Walkers, mask: Mask, why: int) -> None:
         if mask.any():
             row, score = walkers.row[mask], walkers.score[mask]
-            track.end(row, walkers.latent[mask], score)
             near = (np.abs(score - targets[row]) <= tolerance) & (walkers.adrift[mask] <= 1)
             status[row] = np.where(near, REACHED, why)
 
@@ -106,10 +108,8 @@ def follow(
         if not len(walkers.row):
             break
         moved = _step(field, walkers, targets[walkers.row], longest)
-        outside, broken = (
-            _norm(moved.latent) > limit[moved.row],
-            ~np.isfinite(moved.score + moved.rate),
-        )
+        outside = _norm(moved.latent) > limit[moved.row]
+        broken = ~np.isfinite(moved.score + moved.rate)
         if (lost := outside | broken).any():
             stop(walkers, outside & ~broken, OUT_OF_RANGE)
             stop(walkers, broken, FAILED)
@@ -119,7 +119,7 @@ def follow(
         stop(moved, done, STALLED)
         walkers = moved.keep(~done)
     stop(walkers, np.ones(len(walkers.row), bool), STALLED)
-    return track, status
+    return track.paths(), status
 
 
 def _step(field: Field, walkers: _Walkers, target: Floats, longest: float) -> _Walkers:

@@ -15,54 +15,78 @@ class Point(NamedTuple):
     gradient: Floats
 
 
-class Track:
-    """`latents` is `[n, frames, latents]`, and `scores` and `doubt` are `[n, frames]`.
-
-    The first and last scores are the predictor's own. Those between come from the cubic that has
+class Paths(NamedTuple):
+    """The first and last scores are the predictor's own. Those between come from the cubic that has
     the score and its slope at both ends of the step, and `doubt` is the size of its cubic term.
     """
 
-    def __init__(self, start: Floats, scores: Floats, targets: Floats, frames: int) -> None:
-        self.latents = np.empty((len(start), frames, start.shape[1]), np.float32)
-        self.latents[:, 0] = start
-        shares = np.linspace(0, 1, frames, dtype=np.float32)
-        self.scores = scores[:, None] + (targets - scores)[:, None] * shares
-        self.doubt = np.zeros_like(self.scores)
-        self._sign = np.sign(targets - scores)
-        self._filled = np.ones(len(start), int)
-        self._numbers = np.arange(frames)
+    latents: Floats  # [n, frames, latents]
+    scores: Floats  # [n, frames]
+    doubt: Floats  # [n, frames]
+
+
+class Track:
+    """The points that a batch has visited. Frames are placed among them once, at the end."""
+
+    def __init__(self, start: Point, targets: Floats, frames: int) -> None:
+        self._sign = np.sign(targets - start.score)
+        self._shares = np.linspace(0, 1, frames, dtype=np.float32)
+        self._targets = targets
+        self._rows, self._points = [np.arange(len(targets))], [start]
+        self._slopes = [np.zeros((2, len(targets)), np.float32)]
 
     def extend(self, rows: Ints, before: Point, after: Point) -> None:
-        """Fill in the frames whose scores a step has passed."""
-        passed = (after.score[:, None] - self.scores[rows]) * self._sign[rows, None] >= 0
-        passed &= self._numbers >= self._filled[rows, None]
-        passed[:, -1] = False
-        walker, frame = np.nonzero(passed)
-        if not len(walker):
-            return
-        self._filled[rows] += passed.sum(axis=1)
-        chord, gain = after.latent - before.latent, after.score - before.score
-        first, last = np.vecdot(chord, before.gradient), np.vecdot(chord, after.gradient)
-        row, gain, first, last = rows[walker], gain[walker], first[walker], last[walker]
-        cubic = first + last - 2 * gain
-        square, wanted = gain - first - cubic, self.scores[row, frame] - before.score[walker]
+        chord = after.latent - before.latent
+        self._slopes.append(np.array([np.vecdot(chord, own.gradient) for own in (before, after)]))
+        self._rows.append(rows)
+        self._points.append(after)
 
-        def gained(share: Floats) -> Floats:
-            return np.asarray(share * (first + share * (square + share * cubic)))
+    def paths(self) -> Paths:
+        """Frames whose scores were never passed show where the morph stopped."""
+        count, sizes = len(self._targets), list(map(len, self._rows))
+        latent = np.concatenate([point.latent for point in self._points])
+        score = np.concatenate([point.score for point in self._points])
+        # Each morph's points in order, as indices into those. Its last one fills out its row.
+        visits = np.zeros((count, len(sizes)), int)
+        steps = np.repeat(np.arange(len(sizes)), sizes)
+        visits[np.concatenate(self._rows), steps] = np.arange(len(score))
+        np.maximum.accumulate(visits, axis=1, out=visits)
 
-        share = wanted / gain
-        for _ in range(_NEWTON_STEPS):
-            slope = (first + share * (2 * square + 3 * share * cubic)) / gain
-            share = (share + (wanted - gained(share)) / gain / slope.clip(min=0.2)).clip(0, 1)
-        latents = chord[walker]
-        latents *= share[:, None]
-        latents += before.latent[walker]
-        self.latents[row, frame] = latents
-        self.scores[row, frame] = before.score[walker] + gained(share)
-        self.doubt[row, frame] = np.abs(cubic) + 1e-30
+        start, sign = score[:count, None], self._sign[:, None]
+        wanted = start + (self._targets[:, None] - start) * self._shares
+        furthest = np.maximum.accumulate(score[visits] * sign, axis=1)
+        step = (furthest[:, None] < (wanted * sign)[..., None]).sum(axis=2)
+        step[:, 0], step[:, -1] = 0, len(sizes)
+        every_row = np.arange(count)[:, None]
+        before = visits[every_row, np.maximum(step - 1, 0)]
+        after = visits[every_row, np.minimum(step, len(sizes) - 1)]
 
-    def end(self, rows: Ints, latents: Floats, scores: Floats) -> None:
-        """The frames that are left all show where the morph stopped."""
-        walker, frame = np.nonzero(self._numbers >= self._filled[rows, None])
-        self.latents[rows[walker], frame] = latents[walker]
-        self.scores[rows[walker], frame] = scores[walker]
+        within = np.nonzero(before != after)
+        scores, shares, doubt = score[before], np.zeros_like(wanted), np.zeros_like(wanted)
+        first, last = np.concatenate(self._slopes, axis=1)[:, after[within]]
+        gain, left = score[after[within]] - scores[within], wanted[within] - scores[within]
+        shares[within], gained, doubt[within] = _along_cubic(gain, first, last, left)
+        scores[within] += gained
+
+        from_here, latents = latent.take(before, axis=0), latent.take(after, axis=0)
+        latents -= from_here
+        latents *= shares[..., None]
+        latents += from_here
+        return Paths(latents, scores, doubt)
+
+
+def _along_cubic(
+    gain: Floats, first: Floats, last: Floats, wanted: Floats
+) -> tuple[Floats, Floats, Floats]:
+    """The share of a step that gains `wanted`, what it does gain, and the doubt about that."""
+    cubic = first + last - 2 * gain
+    square = gain - first - cubic
+
+    def gained(share: Floats) -> Floats:
+        return np.asarray(share * (first + share * (square + share * cubic)))
+
+    share = wanted / gain
+    for _ in range(_NEWTON_STEPS):
+        slope = np.maximum((first + share * (2 * square + 3 * share * cubic)) / gain, 0.2)
+        share = (share + (wanted - gained(share)) / gain / slope).clip(0, 1)
+    return share, gained(share), np.abs(cubic) + 1e-30

@@ -116,7 +116,8 @@ class Morphs:
 
     def __getitem__(self, key: int | slice | ArrayLike) -> "Morphs":
         chosen = np.atleast_1d(np.arange(len(self))[key])  # type: ignore[index]
-        columns: dict[str, Any] = {name: getattr(self, name)[chosen] for name in _ARRAYS}
+        taken = key if isinstance(key, slice) else chosen  # a slice gives views, as in NumPy
+        columns: dict[str, Any] = {name: getattr(self, name)[taken] for name in _ARRAYS}
         rows = [self.rows[index] for index in chosen.tolist()]
         return Morphs(self.origin, self.decoder, rows, **columns, devices=self.devices)
 
@@ -128,6 +129,8 @@ _ARRAYS = ("starts", "latents", "scores", "targets", "status", "strips")
 
 
 def join_morphs(parts: Sequence[Morphs]) -> Morphs:
+    if len(parts) == 1:
+        return parts[0]
     columns: dict[str, Any] = {
         name: np.concatenate([getattr(part, name) for part in parts]) for name in _ARRAYS
     }

@@ -72,6 +72,11 @@ class MorphServiceStub:
                 request_serializer=ekgmorph_dot_v1_dot_service__pb2.MorphRequest.SerializeToString,
                 response_deserializer=ekgmorph_dot_v1_dot_data__pb2.Trajectories.FromString,
                 _registered_method=True)
+        self.MorphOne = channel.unary_unary(
+                '/ekgmorph.v1.MorphService/MorphOne',
+                request_serializer=ekgmorph_dot_v1_dot_service__pb2.MorphRequest.SerializeToString,
+                response_deserializer=ekgmorph_dot_v1_dot_data__pb2.Trajectories.FromString,
+                _registered_method=True)
         self.Explain = channel.unary_unary(
                 '/ekgmorph.v1.MorphService/Explain',
                 request_serializer=ekgmorph_dot_v1_dot_service__pb2.ExplainRequest.SerializeToString,
@@ -152,6 +157,13 @@ class MorphServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def MorphOne(self, request, context):
+        """As Morph, for one input and one outcome, and quicker.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def Explain(self, request, context):
         """The evidence for up to 256 morphs.
         """
@@ -222,6 +234,11 @@ def add_MorphServiceServicer_to_server(servicer, server):
             ),
             'Morph': grpc.unary_stream_rpc_method_handler(
                     servicer.Morph,
+                    request_deserializer=ekgmorph_dot_v1_dot_service__pb2.MorphRequest.FromString,
+                    response_serializer=ekgmorph_dot_v1_dot_data__pb2.Trajectories.SerializeToString,
+            ),
+            'MorphOne': grpc.unary_unary_rpc_method_handler(
+                    servicer.MorphOne,
                     request_deserializer=ekgmorph_dot_v1_dot_service__pb2.MorphRequest.FromString,
                     response_serializer=ekgmorph_dot_v1_dot_data__pb2.Trajectories.SerializeToString,
             ),
@@ -439,6 +456,33 @@ class MorphService:
             request,
             target,
             '/ekgmorph.v1.MorphService/Morph',
+            ekgmorph_dot_v1_dot_service__pb2.MorphRequest.SerializeToString,
+            ekgmorph_dot_v1_dot_data__pb2.Trajectories.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def MorphOne(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/ekgmorph.v1.MorphService/MorphOne',
             ekgmorph_dot_v1_dot_service__pb2.MorphRequest.SerializeToString,
             ekgmorph_dot_v1_dot_data__pb2.Trajectories.FromString,
             options,

@@ -1,6 +1,7 @@
 """Beats and recordings as messages."""
 
 import functools
+import math
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -12,7 +13,7 @@ from ekgmorph.beats.sources import ReadOptions, RecordingFile, Source
 from ekgmorph.errors import InputError, RecordingError
 from ekgmorph.recordings.recording import Recording
 from ekgmorph.spec import BeatSpec
-from ekgmorph.v1 import data_pb2
+from ekgmorph.v1 import data_pb2, service_pb2
 from ekgmorph.wire.basics import (
     MAX_MESSAGE_BYTES,
     pack_rows,
@@ -49,6 +50,18 @@ def unpack_beats(message: data_pb2.Beats, cutting: Cutting, first_input: int) ->
     signal = unpack_tensor(message.signal)
     strips = unpack_strips(message.strips, len(signal))
     return rows_of_array(signal, cutting, unpack_rows(message.rows), strips, first_input)
+
+
+def is_one_morph(request: service_pb2.MorphRequest) -> bool:
+    """Whether at most one row can come of it. A NumPy file may hold many recordings."""
+    inputs, options = request.inputs, request.options
+    names = [own.file.name or own.location for own in inputs.recordings]
+    return (
+        math.prod(inputs.beats.signal.shape[:-2]) * max(1, len(names)) <= 1
+        and not any(name.lower().endswith(".npy") for name in names)
+        and len(options.outcomes) <= 1
+        and not options.every_beat
+    )
 
 
 def pack_read_options(options: ReadOptions) -> data_pb2.ReadOptions:

@@ -15,6 +15,17 @@ def _times(slope: Callable[[Builder, Site], str]) -> Rule:
     return lambda s: s.unbroadcast(s.build("Mul", s.g, slope(s.build, s)))
 
 
+def _multiply(s: Site) -> str:
+    """SiLU is exported as `x * sigmoid(x)`, and its slope is cheaper taken whole."""
+    b, other = s.build, s.input(1 - s.position)
+    gates = {(n.input[0], n.output[0]) for n in b.model.graph.node if n.op_type == "Sigmoid"}
+    if (other, s.x) in gates:
+        return ""
+    if (s.x, other) in gates:
+        other = b("Add", other, b("Sub", s.y, b("Mul", s.y, other)))
+    return s.unbroadcast(b("Mul", s.g, other))
+
+
 def _as_float(b: Builder, condition: str) -> str:
     return b("Cast", condition, to=TensorProto.FLOAT)
 
@@ -147,7 +158,6 @@ _SLOPES: dict[str, Callable[[Builder, Site], str]] = {
     "Log": lambda b, s: b("Reciprocal", s.x),
     "Max": _is_the_output,
     "Min": _is_the_output,
-    "Mul": lambda b, s: s.input(1 - s.position),
     "Pow": _power,
     "PRelu": _prelu,
     "Reciprocal": lambda b, s: b("Neg", b("Mul", s.y, s.y)),
@@ -169,6 +179,7 @@ RULES: dict[str, Rule] = {
     "Div": _divide,
     "Gemm": _gemm,
     "MatMul": _matmul,
+    "Mul": _multiply,
     "Neg": lambda s: s.build("Neg", s.g),
     "Sub": lambda s: s.unbroadcast(s.build("Neg", s.g) if s.position else s.g),
     "Where": _where,

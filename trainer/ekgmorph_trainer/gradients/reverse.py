@@ -71,8 +71,8 @@ def with_gradient(
             )
         gradients = [_total(build, terms.pop(name, [])) for name in node.output]
         for position, name in enumerate(_read_by(node)):
-            if name in moving:
-                terms.setdefault(name, []).append(rule(Site(build, node, gradients, position)))
+            if name in moving and (term := rule(Site(build, node, gradients, position))):
+                terms.setdefault(name, []).append(term)
     if of_input not in terms:
         raise InputError("the predictor's output has no gradient, as when it is a class number")
 

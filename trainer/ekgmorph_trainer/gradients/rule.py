@@ -67,5 +67,5 @@ class Site:
         )
 
 
-# Adds the nodes that compute the gradient at a site, and gives their output.
+# Adds the nodes that compute the gradient at a site, and gives their output, or "" for none.
 Rule = Callable[[Site], str]
