@@ -2,6 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+BENCHMARKS ?= engine one_by_one serving reading archive training startup devices
 SHIPPED := core/ekgmorph/model/shipped
 
 .PHONY: demo test lint protos model bench
@@ -13,7 +14,7 @@ demo: .venv/installed
 test: lint
 	@scripts/provide.sh redis-server
 	-@scripts/provide.sh rclone chromium chromedriver helm docker-compose promtool grpcurl node
-	$(BIN)/python -m pytest $(ARGS)
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest -n 2 --dist loadfile $(ARGS)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check
@@ -34,8 +35,8 @@ model: .venv/installed-dev
 
 bench: .venv/installed-dev
 	$(INSTALL) --editable ".[bench]"
-	$(BIN)/python benchmarks/engine.py
-	$(BIN)/python benchmarks/reading.py
+	@test -n "$$EKGMORPH_TEST_DATA" || { echo "set EKGMORPH_TEST_DATA; see docs/benchmarks.md" >&2; exit 2; }
+	for name in $(BENCHMARKS); do OPENBLAS_NUM_THREADS=1 $(BIN)/python benchmarks/$$name.py || exit; done
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed")'

@@ -6,6 +6,7 @@ Reads the public data sets in the folder that EKGMORPH_TEST_DATA names.
 import functools
 import tempfile
 import warnings
+from itertools import islice
 from pathlib import Path
 
 import edfio
@@ -32,6 +33,13 @@ def with_neurokit(header: Path, leads: tuple[str, ...]) -> Floats:
     return np.array([np.nanmedian([beat["Signal"] for beat in lead], axis=0) for lead in segments])
 
 
+def peer_can_read(header: Path) -> bool:
+    try:
+        return bool(with_neurokit(header, ("II",)).size)
+    except Exception:  # NeuroKit2 raises whatever its arithmetic does when it finds no beat
+        return False
+
+
 def against_peer(model: ekgmorph.Model, data: Path) -> None:
     print_header("10 s WFDB records", "ekgmorph, ms", "wfdb + NeuroKit2, ms", "Ratio")
     for name, folder in {
@@ -39,7 +47,8 @@ def against_peer(model: ekgmorph.Model, data: Path) -> None:
         "PTB-XL, 500 Hz": "ptbxl500",
         "Chapman, 500 Hz, .mat": "chapman",
     }.items():
-        headers = sorted((data / folder).rglob("*.hea"))[:RECORDS]
+        found = sorted((data / folder).rglob("*.hea"))
+        headers = list(islice(filter(peer_can_read, found), RECORDS))
         rivals = {
             "ours": functools.partial(model.beats, headers),
             "peer": lambda files=headers: [with_neurokit(file, model.spec.leads) for file in files],

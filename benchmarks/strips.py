@@ -42,7 +42,7 @@ def strip_twin() -> Twin:
         without, out = Path(name, "without"), Path(name, "out")
         write_bundle(make_bundle(manifest, base.bundle.graphs), without)
         layout = {"input": "strip", "rate": 100, "leads": STANDARD_LEADS, "unit": "mV"}
-        data = ptbxl / "records100/05000"
+        data = str(ptbxl / "records100/0[5-9]000/*.hea")
         import_predictor(
             network, OUTCOME, out, model=without, data=data, output="logit", samples=1000, **layout
         )

@@ -5,12 +5,13 @@ that reaches the loss that the plain loop has after its longest, within a thousa
 """
 
 import argparse
+import bisect
 import itertools
 import math
 import tempfile
 import time
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -30,7 +31,7 @@ from ekgmorph_trainer.vae import Vae
 from ekgmorph_trainer.vae_fit import Critic, fit_vae
 from ekgmorph_trainer.vae_start import start_vae
 
-SCHEDULES = (1, 2, 3, 4, 6, 8, 12, 16)
+SCHEDULES = (1, 2, 4, 6, 8, 10, 12)
 VALIDATION = 1500
 
 Loss = Callable[[nn.Module, Tensor, Tensor], Tensor]
@@ -59,6 +60,7 @@ def plain_loop(
 
 
 def race(name: str, loss: Loss, data: Data, **rivals: Callable[[int], nn.Module]) -> np.ndarray:
+    @cache
     def run(rival: str, epochs: int) -> tuple[float, float]:
         torch.manual_seed(0)
         started = time.perf_counter()
@@ -69,8 +71,11 @@ def race(name: str, loss: Loss, data: Data, **rivals: Callable[[int], nn.Module]
 
     best, goal = {}, run("plain", SCHEDULES[-1])[1]
     for rival in ("ours", "plain"):
-        tried = ((*run(rival, epochs), epochs) for epochs in SCHEDULES)
-        best[rival] = next((own for own in tried if own[1] <= 1.001 * goal), (math.nan, 0, 0))
+        is_enough = lambda epochs, rival=rival: run(rival, epochs)[1] <= 1.001 * goal  # noqa: E731
+        at = bisect.bisect_left(SCHEDULES, True, key=is_enough)
+        best[rival] = (
+            (*run(rival, SCHEDULES[at]), SCHEDULES[at]) if at < len(SCHEDULES) else (math.nan, 0, 0)
+        )
     cells = (f"{spent:.1f} ({epochs} epochs)" for spent, _, epochs in best.values())
     print_row(name, f"{goal:.4g}", *cells, f"{best['plain'][0] / best['ours'][0]:.1f}")
     return np.array([spent for spent, *_ in best.values()])
@@ -129,7 +134,7 @@ def _examples(data: Data) -> list[Examples]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--records", type=int, default=8000)
+    parser.add_argument("--records", type=int, default=6000)
     torch.set_num_threads(1)
     root = public_data() / "ptbxl"
     rows = [row for row in label_rows(root) if not row["split"]][: parser.parse_args().records]

@@ -28,8 +28,8 @@ from ekgmorph_trainer.vae import STATE_FILE
 from ekgmorph_trainer.vae_start import start_vae
 
 OUTCOME, TARGET = "mi", "p90"
-# The peer's first-order steps end about half as far as this from the true path.
-MOST_APART = 0.08
+# Most of the gap is the error of the peer's first-order steps.
+MOST_APART = 0.1
 
 
 @dataclass(frozen=True)

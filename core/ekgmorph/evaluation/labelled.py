@@ -34,6 +34,7 @@ def read_labelled(
     root: Path,
     options: ReadOptions,
     split: str | None = None,
+    processes: int | None = None,
     most: int = MOST_RECORDINGS,
 ) -> Labelled:
     table = read_table(path, ["recording", *(["split"] if split else [])])
@@ -56,7 +57,7 @@ def read_labelled(
         RecordingFile(str(root / names[i].replace("\\", "/")), names[i], options) for i in chosen
     )
     cutting = Cutting(bundle.spec, strips=bundle.manifest.strips)
-    cut = BeatRows.join(list(cut_in_batches(files, cutting)), cutting)
+    cut = BeatRows.join(list(cut_in_batches(files, cutting, processes=processes)), cutting)
     failed = [row for row in cut.rows if row.reason]
     beats = cut[np.flatnonzero([not row.reason for row in cut.rows])]
     if not len(beats):

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from ekgmorph.arrays import Floats
-from ekgmorph.morph.probes import Probe
+from ekgmorph.model.executor import Probe
 from ekgmorph.spec import BeatSpec
 
 PARTS = ("P", "QRS", "ST", "T")

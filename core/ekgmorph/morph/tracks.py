@@ -32,7 +32,8 @@ class Track:
         self._sign = np.sign(targets - start.score)
         self._shares = np.linspace(0, 1, frames, dtype=np.float32)
         self._targets = targets
-        self._rows, self._points = [np.arange(len(targets))], [start]
+        self._rows: list[Ints] = [np.arange(len(targets))]
+        self._points = [start]
         self._slopes = [np.zeros((2, len(targets)), np.float32)]
 
     def extend(self, rows: Ints, before: Point, after: Point) -> None:

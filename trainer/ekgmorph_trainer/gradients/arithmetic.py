@@ -22,7 +22,9 @@ def _multiply(s: Site) -> str:
     if (other, s.x) in gates:
         return ""
     if (s.x, other) in gates:
-        other = b("Add", other, b("Sub", s.y, b("Mul", s.y, other)))
+        # With no subtraction, which would take ONNX Runtime out of its convolutions' layout.
+        mirrored = b("Mul", s.x, b("Sigmoid", b("Mul", s.x, -1.0)))
+        other = b("Add", other, b("Mul", other, mirrored))
     return s.unbroadcast(b("Mul", s.g, other))
 
 
@@ -118,7 +120,10 @@ def _reduce(s: Site) -> str:
     if kind == "LogSumExp":
         return b("Mul", g, b("Exp", b("Sub", s.x, y)))
     spread = [size if axis in axes else 1 for axis, size in enumerate(s.shape)]
-    return b("Expand", b("Div", g, float(math.prod(sizes))) if kind == "Mean" else g, spread)
+    share = 1 / math.prod(sizes) if kind == "Mean" else 1.0
+    if rank > 1 and math.prod(spread) == spread[-1]:  # far quicker than Expand along the last axis
+        return b("MatMul", g, np.full((1, spread[-1]), share))
+    return b("Expand", b("Mul", g, share), spread)
 
 
 def _matmul(s: Site) -> str:

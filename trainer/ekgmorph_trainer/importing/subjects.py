@@ -6,9 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from ekgmorph.archives.cutting import cut_in_batches
 from ekgmorph.arrays import Floats
-from ekgmorph.beats.collection import as_rows, sort_input
+from ekgmorph.beats.collection import as_rows, rows_of_sources, sort_input
 from ekgmorph.beats.rows import BeatRows, Cutting, Row
 from ekgmorph.beats.sources import ReadOptions
 from ekgmorph.errors import InputError
@@ -31,7 +30,9 @@ def real_subjects(bundle: Bundle, name: str, data: Any) -> tuple[BeatRows, Float
     most = min(_MOST_RECORDINGS, _MOST_BYTES // (4 * strip_width(cutting.strips) + 1))
     labels = None
     if isinstance(data, str | os.PathLike) and Path(data).suffix.lower() in (".csv", ".tsv"):
-        listed = read_labelled(bundle, Path(data), Path(data).parent, ReadOptions(), most=most)
+        # In this process: new ones would run the caller's script again.
+        table = Path(data)
+        listed = read_labelled(bundle, table, table.parent, ReadOptions(), most=most, processes=1)
         beats, labels, failed = listed.beats, listed.labels.get(name), listed.failed
     else:
         given = sort_input(data)
@@ -40,9 +41,7 @@ def real_subjects(bundle: Bundle, name: str, data: Any) -> tuple[BeatRows, Float
         else:
             sources = list(given)
             chosen = np.sort(np.random.default_rng(0).permutation(len(sources))[:most])
-            cut = BeatRows.join(
-                list(cut_in_batches((sources[i] for i in chosen), cutting)), cutting
-            )
+            cut = rows_of_sources((sources[i] for i in chosen), cutting)
         failed = [row for row in cut.rows if row.reason]
         beats = cut[np.flatnonzero([not row.reason for row in cut.rows])]
     if len(beats) < _LEAST_RECORDINGS or beats.strips.shape[1] != strip_width(cutting.strips):
