@@ -24,6 +24,7 @@ class Autograd(nn.Module):
         described = twin.bundle.manifest.outcomes[OUTCOME]
         self.index, self.reference = described.predictor.head.index, described.predictor.reference
         self.target = percentile_score(self.reference, TARGET)
+        self.usual = twin.bundle.manifest.latent.radius / 2
         maps = torch.from_numpy(np.load(io.BytesIO(twin.bundle.files[trend_file(OUTCOME)])))
         self.register_buffer("knots", torch.tensor(described.trend_knots))
         self.register_buffer("matrices", torch.cat(list(maps[:, :-1]), dim=1))
@@ -45,7 +46,8 @@ class Autograd(nn.Module):
     def heading(self, latent: Tensor, score: Tensor, gradient: Tensor) -> Tensor:
         passed = ((score[:, None] - self.knots[:-1]) / self.knots.diff()).clamp(0, 1)
         weights = nn.functional.pad(passed, (1, 0), value=1) - nn.functional.pad(passed, (0, 1))
-        at_knots = torch.addmm(self.offsets, latent, self.matrices).unflatten(
+        usual = latent * (self.usual / latent.norm(dim=1, keepdim=True)).clamp(max=1).square()
+        at_knots = torch.addmm(self.offsets, usual, self.matrices).unflatten(
             1, (len(self.knots), -1)
         )
         trend, move = (weights[..., None] * at_knots).sum(dim=1), gradient @ self.covariance

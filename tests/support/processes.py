@@ -16,6 +16,9 @@ from ekgmorph.jobs.connections import connect_redis
 from ekgmorph.jobs.local_stack import Child, find_redis
 from ekgmorph.jobs.settings import read_settings
 
+# gRPC would restart its threads in each child, between fork and exec, and can abort there.
+os.environ["GRPC_ENABLE_FORK_SUPPORT"] = "0"
+
 DURABLE = ("--appendonly", "yes", "--appendfsync", "always")
 
 
@@ -121,7 +124,8 @@ class Cluster:
         return "".join(path.read_text() for path in sorted(self.folder.glob("*.log")))
 
     def job_files(self):
-        return [path for path in (self.store / "jobs").rglob("*") if path.is_file()]
+        walked = os.walk(self.store / "jobs")  # unlike rglob, it survives a folder being deleted
+        return [Path(folder, name) for folder, _, names in walked for name in names]
 
     def leased(self):
         return self.redis.zcard("ekgmorph:leases")

@@ -15,7 +15,7 @@ _MOST_LEVELS = 7
 _LEVEL_PERCENTILES = (3, 99)
 _BANDWIDTH = 0.6  # of the spacing between levels
 # A level's covariance leans on a round one, as if this many beats had come from that.
-_PRIOR_BEATS_PER_LATENT = 0.5
+_PRIOR_BEATS_PER_LATENT = 0.1
 # Latents are heavy-tailed, and a few wild beats would otherwise set the covariance.
 _CLIP_PERCENTILE = 98
 
@@ -79,16 +79,12 @@ def _near(latents: Floats, scores: Floats, level: float, width: float) -> _Gauss
 
 
 def _flow(low: _Gaussian, high: _Gaussian) -> Floats:
-    """A matrix and an offset. Each difference is shrunk by the share that chance would explain."""
-    chance, distances = np.square(high.weights - low.weights), (low.distances + high.distances) / 2
-
-    def shrunk(difference: Floats, by_chance: Floats) -> Floats:
-        return difference * max(
-            0.0, 1 - float(chance @ by_chance / (np.square(difference).sum() + 1e-30))
-        )
-
-    shift = shrunk(high.mean - low.mean, distances)
-    growth = shrunk(high.covariance - low.covariance, np.square(distances))
+    """A matrix and an offset."""
+    shift, growth = high.mean - low.mean, high.covariance - low.covariance
+    # The shift loses the share that chance would explain. The growth doesn't: morphs would then
+    # vary far less than real beats do.
+    by_chance = np.square(high.weights - low.weights) @ (low.distances + high.distances) / 2
+    shift *= max(0.0, 1 - by_chance / (shift @ shift + 1e-30))
     # The symmetric A with A C + C A equal to the growth of the covariance C.
     variances, axes = np.linalg.eigh((low.covariance + high.covariance) / 2)
     matrix = axes @ (axes.T @ growth @ axes / (variances[:, None] + variances)) @ axes.T

@@ -13,10 +13,12 @@ import numpy as np
 
 from ekgmorph.arrays import Floats
 from ekgmorph.model.networks import Networks
+from ekgmorph.model.trend import Trend
 from ekgmorph.morph.keeping import Keep
 
 # However much the population's trend brings, the gradient still adds this share of the score.
 _LEAST_GRADIENT_SHARE = 0.1
+_USUAL_SHARE_OF_RANGE = 0.5
 _DAMPING = 1e-3  # of the mean eigenvalue of J'J
 _PROBING_LENGTH = 0.02
 _CONJUGATE_STEPS = 6
@@ -63,10 +65,24 @@ def make_direction(name: str, networks: Networks, outcome: str, keep: Keep) -> D
         return Direction(lambda _latents, gradient: gradient)
     if name == "riemannian":
         return Direction(_riemannian_metric(networks, keep))
+    trend = networks.trends.get(outcome)
     return Direction(
         lambda _latents, gradient: gradient @ networks.latent_covariance,
-        networks.trends.get(outcome),
+        trend and _within_range(trend, networks.manifest.latent.radius),
     )
+
+
+def _within_range(trend: Trend, radius: float) -> Callable[[Floats, Floats], Floats]:
+    """The trend is fitted to usual beats. It would carry an unusual one far past them all."""
+    usual = _USUAL_SHARE_OF_RANGE * radius
+
+    def velocity(latents: Floats, scores: Floats) -> Floats:
+        norms = np.sqrt(np.vecdot(latents, latents))
+        if norms.max() > usual:
+            latents = latents * np.square(usual / np.maximum(norms, usual))[:, None]
+        return trend(latents, scores)
+
+    return velocity
 
 
 def _riemannian_metric(networks: Networks, keep: Keep) -> Callable[[Floats, Floats], Floats]:

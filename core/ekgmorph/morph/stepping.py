@@ -17,7 +17,7 @@ STATUSES = ("reached", "already_there", "out_of_range", "stalled", "failed")
 REACHED, ALREADY_THERE, OUT_OF_RANGE, STALLED, FAILED = range(len(STATUSES))
 
 # Lengths are in latent units, where the prior's standard deviation is 1.
-_FIRST_REACH = 0.7
+_FIRST_REACH = 0.5
 _LONGEST_REACH = 2.0
 _HELD_REACH = 0.3  # held scores drift in proportion to its square
 # A ReLU network's heading jumps however short the step, so a step that gains is never made shorter.
