@@ -48,7 +48,10 @@ def fit_trend(latents: Floats, scores: Floats) -> tuple[tuple[float, ...], bytes
         if (gaussian := _near(clipped, scores, level, width)).score - kept[-1].score > width / 2:
             kept.append(gaussian)
     pairs = list(pairwise(kept))
-    np.save(buffer := io.BytesIO(), np.array([_flow(*pair) for pair in pairs], "<f4"))
+    # Judged from end to end. Between neighbours it drowns in noise, which cancels along a path,
+    # and morphs would then vary far less than real beats do.
+    real_growth = float(np.sqrt(_beyond_chance(kept[0], kept[-1])[1]))
+    np.save(buffer := io.BytesIO(), np.array([_flow(*pair, real_growth) for pair in pairs], "<f4"))
     return tuple((low.score + high.score) / 2 for low, high in pairs), buffer.getvalue()
 
 
@@ -78,13 +81,21 @@ def _near(latents: Floats, scores: Floats, level: float, width: float) -> _Gauss
     )
 
 
-def _flow(low: _Gaussian, high: _Gaussian) -> Floats:
-    """A matrix and an offset."""
-    shift, growth = high.mean - low.mean, high.covariance - low.covariance
-    # The shift loses the share that chance would explain. The growth doesn't: morphs would then
-    # vary far less than real beats do.
-    by_chance = np.square(high.weights - low.weights) @ (low.distances + high.distances) / 2
-    shift *= max(0.0, 1 - by_chance / (shift @ shift + 1e-30))
+def _beyond_chance(low: _Gaussian, high: _Gaussian) -> tuple[float, float]:
+    """The shares of the squared change in mean, and in covariance, that chance doesn't explain."""
+    chance, distances = np.square(high.weights - low.weights), (low.distances + high.distances) / 2
+
+    def share(difference: Floats, by_chance: Floats) -> float:
+        return max(0.0, 1 - float(chance @ by_chance / (np.square(difference).sum() + 1e-30)))
+
+    growth = high.covariance - low.covariance
+    return share(high.mean - low.mean, distances), share(growth, np.square(distances))
+
+
+def _flow(low: _Gaussian, high: _Gaussian, real_growth: float) -> Floats:
+    """A matrix and an offset, less what chance would explain."""
+    shift = (high.mean - low.mean) * _beyond_chance(low, high)[0]
+    growth = (high.covariance - low.covariance) * real_growth
     # The symmetric A with A C + C A equal to the growth of the covariance C.
     variances, axes = np.linalg.eigh((low.covariance + high.covariance) / 2)
     matrix = axes @ (axes.T @ growth @ axes / (variances[:, None] + variances)) @ axes.T

@@ -6,7 +6,7 @@ from ekgmorph.arrays import Floats, Ints, Mask
 from ekgmorph.beats.rows import BeatRows
 from ekgmorph.model.networks import Networks
 from ekgmorph.morph.engine import TOLERANCE
-from ekgmorph.morph.probes import signal_probe
+from ekgmorph.morph.probes import SignalProbe
 from ekgmorph.morph.request import MorphRequest
 from ekgmorph.morph.stepping import REACHED, Slope, follow
 
@@ -17,7 +17,7 @@ _MV_PER_UNIT = 0.2
 def raw_ascent(networks: Networks, beats: BeatRows, request: MorphRequest) -> tuple[Floats, Mask]:
     """Follow the gradient in the signal itself. The end beats, and whether each arrived."""
     outcome = networks.manifest.outcome(request.outcome)
-    probe = signal_probe(networks, outcome.predictor.head, beats.signal, beats.strips)
+    probe = SignalProbe(networks, outcome.predictor.head, beats.signal, beats.strips)
 
     def as_change(points: Floats) -> Floats:
         return _MV_PER_UNIT * points.reshape(-1, *networks.manifest.shape)
@@ -48,6 +48,6 @@ def random_move(
     change *= sizes[0] / sizes[1]
 
     outcome = networks.manifest.outcome(request.outcome)
-    probe = signal_probe(networks, outcome.predictor.head, beats.signal, beats.strips)
+    probe = SignalProbe(networks, outcome.predictor.head, beats.signal, beats.strips)
     scores, _ = probe(change, np.arange(len(beats)))
     return beats.signal + change, request.targets(outcome, outcome.predictor.reference, scores)[1]

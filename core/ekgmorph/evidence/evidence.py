@@ -12,7 +12,7 @@ from ekgmorph.evidence.attribution import PARTS, attribute, by_part
 from ekgmorph.evidence.changes import Change, Quantity, measured_quantities, summarise
 from ekgmorph.model.manifest import Outcome
 from ekgmorph.model.networks import Networks
-from ekgmorph.morph.probes import scores_after, signal_probe
+from ekgmorph.morph.probes import SignalProbe, scores_after
 from ekgmorph.morph.request import MorphRequest
 from ekgmorph.results.morphs import Morphs
 
@@ -87,7 +87,7 @@ def explain(networks: Networks, morphs: Morphs) -> Evidence:
         raw[rows, 0, : len(heads)] = networks.score(starts, heads, sources)
         raw[rows, 1, : len(heads)] = scores_after(networks, heads, starts, sources, ends - starts)
         change = np.diff(raw[rows, :, list(outcomes).index(request.outcome)])[:, 0]
-        probe = signal_probe(networks, outcome.predictor.head, starts, sources)
+        probe = SignalProbe(networks, outcome.predictor.head, starts, sources)
         attribution[rows] = attribute(probe, frames, change)
 
     networks.blocks.map(explain_block, len(morphs), networks.cost(strips))

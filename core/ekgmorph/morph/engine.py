@@ -10,14 +10,16 @@ from ekgmorph.model.manifest import Reference
 from ekgmorph.model.networks import Networks
 from ekgmorph.morph.directions import Direction, make_direction
 from ekgmorph.morph.keeping import Keep, keep_for
-from ekgmorph.morph.probes import latent_probe, latent_scores
+from ekgmorph.morph.probes import LatentProbe
 from ekgmorph.morph.request import MorphRequest
 from ekgmorph.morph.stepping import ALREADY_THERE, FAILED, OUT_OF_RANGE, REACHED, Slope, follow
 
 # A morph has reached its target within this share of the reference scores' standard deviation.
 TOLERANCE = 0.01
 # In the same unit. An interpolated score is seldom out by more than a tenth of its doubt.
-_MOST_DOUBT = 0.008
+_MOST_DOUBT = 0.04
+# Neighbouring paths of a trend stay together, so an error in one step doesn't grow in the next.
+_TREND_STRIDE = 1.5
 
 
 class Trajectories(NamedTuple):
@@ -87,7 +89,7 @@ class _Morph(NamedTuple):
             (start,) = networks.graphs["encoder"](beat=beats)
         (decoded,) = networks.graphs["decoder"](latent=start)
         probe, *held_probes = (
-            latent_probe(networks, own.predictor.head, beats, strips, decoded, self.keep)
+            LatentProbe(networks, own.predictor.head, beats, strips, decoded, self.keep)
             for own in (outcome, *held)
         )
         every_row = np.arange(len(start))
@@ -119,15 +121,13 @@ class _Morph(NamedTuple):
             frames=request.frames,
             tolerance=TOLERANCE * reference.std,
             radius=manifest.latent.radius,
+            stride=_TREND_STRIDE if self.direction.trend else 1,
         )
         # A kink can hide inside a step, so only a smooth network's scores are interpolated.
         most_doubt = _MOST_DOUBT * reference.std * outcome.predictor.is_smooth
         rows, frames = np.nonzero(paths.doubt > most_doubt)
         if len(rows):
-            probe_at = (beats, strips, decoded, self.keep)
-            paths.scores[rows, frames] = latent_scores(
-                networks, outcome.predictor.head, *probe_at, paths.latents[rows, frames], rows
-            )
+            paths.scores[rows, frames] = probe.scores(paths.latents[rows, frames], rows)
         status[(status == REACHED) & (fenced != targets)] = OUT_OF_RANGE
         status[already_there] = ALREADY_THERE
         status[impossible] = FAILED

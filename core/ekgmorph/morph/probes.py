@@ -1,12 +1,11 @@
 """A predictor's score and gradient as a batch of beats changes."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ekgmorph.arrays import Floats, Ints
-from ekgmorph.model.executor import Probe
 from ekgmorph.model.manifest import Head
 from ekgmorph.model.networks import Networks
 from ekgmorph.model.strips import unpack_strips
@@ -16,23 +15,80 @@ if TYPE_CHECKING:
     from ekgmorph.morph.overlay import Overlay
 
 
-def signal_probe(networks: Networks, head: Head, beats: Floats, strips: Floats) -> Probe:
+class SignalProbe:
     """Its points are changes to the beats. A strip predictor sees them laid onto the strips."""
-    if head.network not in networks.manifest.strips:
-        return lambda change, rows: networks.input_gradient(head, beats[rows] + change)
-    signal, overlay = strips_with_overlay(networks, head, strips)
 
-    def for_every_row(values: Floats, rows: Ints) -> Floats:
-        whole = np.zeros((len(beats), *values.shape[1:]), np.float32)
+    def __init__(self, networks: Networks, head: Head, beats: Floats, strips: Floats) -> None:
+        self.takes_strips = head.network in networks.manifest.strips
+        self._networks, self._head, self._inputs = networks, head, beats
+        if self.takes_strips:
+            self._inputs, self._overlay = strips_with_overlay(networks, head, strips)
+
+    def __call__(self, change: Floats, rows: Ints) -> tuple[Floats, Floats]:
+        score, gradient = self._networks.input_gradient(self._head, self._changed(change, rows))
+        if self.takes_strips:
+            gradient = self._for_rows(self._overlay.transposed, gradient, rows)
+        return score, gradient
+
+    def all_scores(self, change: Floats, rows: Ints) -> Floats:
+        """Every output of the network, without the gradient."""
+        return self._networks.graphs[self._head.network](beat=self._changed(change, rows))[0]
+
+    def _changed(self, change: Floats, rows: Ints) -> Floats:
+        changed = self._inputs[rows]
+        changed += self._for_rows(self._overlay, change, rows) if self.takes_strips else change
+        return changed
+
+    def _for_rows(self, mapping: Callable[[Floats], Floats], values: Floats, rows: Ints) -> Floats:
+        """The overlay maps the whole batch at once."""
+        if len(rows) == len(self._inputs):
+            return mapping(values)
+        whole = np.zeros((len(self._inputs), *values.shape[1:]), np.float32)
         whole[rows] = values
-        return whole
+        return mapping(whole)[rows]
 
-    def probe(change: Floats, rows: Ints) -> tuple[Floats, Floats]:
-        changed = signal[rows] + overlay(for_every_row(change, rows))[rows]
-        score, gradient = networks.input_gradient(head, changed)
-        return score, overlay.transposed(for_every_row(gradient, rows))[rows]
 
-    return probe
+class LatentProbe:
+    """Its points are latents. `decoded` is what the beats' own latents decode to.
+
+    A morph starts at the patient: what the VAE cannot reconstruct rides along unchanged.
+    """
+
+    def __init__(
+        self,
+        networks: Networks,
+        head: Head,
+        beats: Floats,
+        strips: Floats,
+        decoded: Floats,
+        keep: Keep,
+    ) -> None:
+        self._networks, self._head, self._decoded, self._keep = networks, head, decoded, keep
+        self._by_change = SignalProbe(networks, head, beats, strips)
+        is_whole = keep is keep_nothing and networks.is_stepped_whole(head)
+        self._whole = networks.probe(head, beats - decoded) if is_whole else None
+
+    def __call__(self, latents: Floats, rows: Ints) -> tuple[Floats, Floats]:
+        if self._whole:
+            return self._whole(latents, rows)
+        score, gradient = self._by_change(self._change(latents, rows), rows)
+        pull_back = self._networks.graphs["decoder_vjp"]
+        return score, pull_back(latent=latents, cotangent=self._keep(gradient))[0]
+
+    def scores(self, latents: Floats, rows: Ints) -> Floats:
+        """Without the gradient. `rows` rise, and may repeat."""
+        scores, at = np.empty(len(rows), np.float32), np.arange(len(rows))
+        # A strip can take one change at a time.
+        takes_turns = self._by_change.takes_strips
+        turns = at - rows.searchsorted(rows) if takes_turns else at // self._networks.blocks.size
+        for turn in range(turns.max() + 1):
+            own = np.flatnonzero(turns == turn)
+            change = self._change(latents[own], rows[own])
+            scores[own] = self._by_change.all_scores(change, rows[own])[:, self._head.index]
+        return scores
+
+    def _change(self, latents: Floats, rows: Ints) -> Floats:
+        return self._keep(self._networks.graphs["decoder"](latent=latents)[0] - self._decoded[rows])
 
 
 def strips_with_overlay(networks: Networks, head: Head, strips: Floats) -> tuple[Floats, "Overlay"]:
@@ -50,63 +106,12 @@ def scores_after(
     """`[n, heads]` raw scores once the beats, or their strips, have changed so."""
 
     def score_block(block: slice) -> Floats:
-        given = beats[block], strips[block], change[block]
-        scores = {
-            n: _forward(networks, h, *given) for n, h in {h.network: h for h in heads}.items()
-        }
+        rows, scores = np.arange(block.stop - block.start), {}
+        for network, head in {head.network: head for head in heads}.items():
+            probe = SignalProbe(networks, head, beats[block], strips[block])
+            scores[network] = probe.all_scores(change[block], rows)
         return np.stack([scores[head.network][:, head.index] for head in heads], axis=1)
 
     takes_strips = any(head.network in networks.manifest.strips for head in heads)
     cost = networks.cost(strips) if takes_strips else 1
     return np.concatenate(networks.blocks.map(score_block, len(beats), cost))
-
-
-def _forward(
-    networks: Networks, head: Head, beats: Floats, strips: Floats, change: Floats
-) -> Floats:
-    if head.network in networks.manifest.strips:
-        signal, overlay = strips_with_overlay(networks, head, strips)
-        return networks.graphs[head.network](beat=signal + overlay(change))[0]
-    return networks.graphs[head.network](beat=beats + change)[0]
-
-
-def latent_probe(
-    networks: Networks, head: Head, beats: Floats, strips: Floats, decoded: Floats, keep: Keep
-) -> Probe:
-    """Its points are latents. `decoded` is what the beats' own latents decode to.
-
-    A morph starts at the patient: what the VAE cannot reconstruct rides along unchanged.
-    """
-    if keep is keep_nothing and networks.is_stepped_whole(head):
-        return networks.probe(head, beats - decoded)
-    by_change = signal_probe(networks, head, beats, strips)
-
-    def probe(latents: Floats, rows: Ints) -> tuple[Floats, Floats]:
-        change = keep(networks.graphs["decoder"](latent=latents)[0] - decoded[rows])
-        score, gradient = by_change(change, rows)
-        return score, networks.graphs["decoder_vjp"](latent=latents, cotangent=keep(gradient))[0]
-
-    return probe
-
-
-def latent_scores(
-    networks: Networks,
-    head: Head,
-    beats: Floats,
-    strips: Floats,
-    decoded: Floats,
-    keep: Keep,
-    latents: Floats,
-    rows: Ints,
-) -> Floats:
-    """What `latent_probe` would score, without the gradient. `rows` may repeat."""
-    scores = np.empty(len(rows), np.float32)
-    for first in range(0, len(rows), size := max(1, networks.blocks.size // networks.cost(strips))):
-        own = rows[first : first + size]
-        change = keep(
-            networks.graphs["decoder"](latent=latents[first : first + size])[0] - decoded[own]
-        )
-        scores[first : first + size] = _forward(networks, head, beats[own], strips[own], change)[
-            :, head.index
-        ]
-    return scores

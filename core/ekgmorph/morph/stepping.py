@@ -80,8 +80,12 @@ def follow(
     frames: int,
     tolerance: float,
     radius: float,
+    stride: float = 1,
 ) -> tuple[Paths, Ints]:
-    """Morph `[n, latents]` toward `targets`. Gives their frames, and indices into `STATUSES`."""
+    """Morph `[n, latents]` toward `targets`. Gives their frames, and indices into `STATUSES`.
+
+    `stride` lengthens the steps, for a field that is known to be gentle.
+    """
     count, targets = len(start), targets.astype(np.float32)
     track = Track(Point(start, at_start.score, at_start.gradient), targets, frames)
     status = np.full(count, STALLED)
@@ -100,14 +104,14 @@ def follow(
         return np.asarray(np.maximum(miss / tolerance, walkers.adrift) <= _FINAL_SLACK)
 
     still, none = np.zeros_like(start), np.zeros(count, np.float32)
-    reach = none + min(_FIRST_REACH, longest)
+    reach = none + min(stride * _FIRST_REACH, longest)
     walkers = _Walkers(np.arange(count), start, *_bearings(at_start), still, none, still, reach)
     stop(walkers, arrived := has_arrived(walkers), REACHED)
     walkers = walkers.keep(~arrived)
     for _ in range(_MOST_STEPS):
         if not len(walkers.row):
             break
-        moved = _step(field, walkers, targets[walkers.row], longest)
+        moved = _step(field, walkers, targets[walkers.row], longest, stride)
         outside = _norm(moved.latent) > limit[moved.row]
         broken = ~np.isfinite(moved.score + moved.rate)
         if (lost := outside | broken).any():
@@ -122,7 +126,9 @@ def follow(
     return track.paths(), status
 
 
-def _step(field: Field, walkers: _Walkers, target: Floats, longest: float) -> _Walkers:
+def _step(
+    field: Field, walkers: _Walkers, target: Floats, longest: float, stride: float
+) -> _Walkers:
     wanted = target - walkers.score - np.vecdot(walkers.correction, walkers.gradient)
     # The rate at the target, were it to keep changing as it has.
     squared = np.square(walkers.rate)
@@ -149,7 +155,7 @@ def _step(field: Field, walkers: _Walkers, target: Floats, longest: float) -> _W
     per_length = length / (length**2 + 1e-4)
     bend *= per_length[:, None]
 
-    comfortable = (np.abs(length) + 1e-9) * _TURN_PER_STEP / (turn + 1e-9)
+    comfortable = (np.abs(length) + 1e-9) * (stride * _TURN_PER_STEP) / (turn + 1e-9)
     has_gained = np.abs(target - score) < np.abs(wanted) - np.abs(length) * walkers.rate / 2
     reach = np.maximum(comfortable, has_gained * np.float32(_USEFUL_REACH))
     reach = np.minimum(reach, np.minimum(3 * walkers.reach, longest))

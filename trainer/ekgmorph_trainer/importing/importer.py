@@ -26,6 +26,7 @@ from ekgmorph_trainer.importing.adapting import adapt, only_input
 from ekgmorph_trainer.importing.description import Description, describe, lay_out
 from ekgmorph_trainer.importing.gradient_check import check_gradient
 from ekgmorph_trainer.importing.loading import load_predictor
+from ekgmorph_trainer.importing.planar import with_planar_convolutions
 from ekgmorph_trainer.importing.subjects import real_subjects, synthetic_subjects
 from ekgmorph_trainer.population import fit_trend
 
@@ -123,9 +124,10 @@ def _with_graphs(
     theirs = in_plain_operators(load_predictor(predictor, example_shape, trust=trust))
     layout = lay_out(described, base.spec, declared_shape(only_input(theirs)) or [0, 0, 0])
     scoring, network = adapt(theirs, described, layout, base.spec), outcome.predictor.head.network
+    models = {network: scoring, f"{network}_gradient": with_gradient(scoring, "beat", "weights")}
     graphs = {
-        f"{network}.onnx": scoring.SerializeToString(),
-        f"{network}_gradient.onnx": with_gradient(scoring, "beat", "weights").SerializeToString(),
+        f"{file}.onnx": with_planar_convolutions(own).SerializeToString()
+        for file, own in models.items()
     }
     if clashes := {file.lower() for file in graphs} & {file.lower() for file in base.files}:
         raise InputError(f"the bundle already has a file {clashes.pop()}; choose another name")
