@@ -15,8 +15,8 @@ from grpc_reflection.v1alpha import reflection
 from ekgmorph.addresses import is_loopback, split_address
 from ekgmorph.client.credentials import read_pem
 from ekgmorph.errors import Error, InputError, UnavailableError
-from ekgmorph.jobs.allocator import reuse_freed_memory
 from ekgmorph.jobs.checks import check_pairing
+from ekgmorph.jobs.memory import tune_memory
 from ekgmorph.jobs.monitor import serve_monitor
 from ekgmorph.jobs.settings import Settings
 from ekgmorph.logs import also_audit_to
@@ -50,7 +50,7 @@ def serve(settings: Settings) -> None:
     credentials = _credentials(settings)
     if settings.audit_log:
         also_audit_to(settings.audit_log)
-    reuse_freed_memory()
+    tune_memory()
     uvloop.run(_serve(settings, credentials))
 
 

@@ -6,9 +6,9 @@ import time
 
 from celery import signals
 
-from ekgmorph.jobs.allocator import reuse_freed_memory
 from ekgmorph.jobs.connections import connect_redis
 from ekgmorph.jobs.ledger import Ledger
+from ekgmorph.jobs.memory import tune_memory
 from ekgmorph.jobs.settings import read_settings
 from ekgmorph.jobs.wakeups import DRAIN_TASK, SWEEP_EVERY_S, make_celery, sweep, wake_worker
 from ekgmorph.logs import start_logging
@@ -37,7 +37,7 @@ app.conf.update(
 
 @functools.cache
 def _runner() -> Runner:
-    reuse_freed_memory()
+    tune_memory()
     runner = Runner(settings, functools.partial(wake_worker, app))
     print(f"worker ready on {runner.device}", flush=True)
     return runner
