@@ -12,18 +12,19 @@ from ekgmorph.model.trend import trend_file
 from ekgmorph.morph.engine import TOLERANCE
 from ekgmorph.morph.request import percentile_score
 
-STEPS, CORRECTIONS, LONGEST_STEP = 16, 3, 2.0
+CORRECTIONS, LONGEST_STEP = 3, 2.0
 
 
 class Autograd(nn.Module):
     """Batched: 16 first-order steps in score, then up to 3 corrections."""
 
-    def __init__(self, twin: Twin, *, compiled: bool = False) -> None:
+    def __init__(self, twin: Twin, *, compiled: bool = False, steps: int = 16) -> None:
         super().__init__()
         self.encoder, self.decoder, self.predictor = twin.encoder, twin.decoder, twin.predictor
         described = twin.bundle.manifest.outcomes[OUTCOME]
         self.index, self.reference = described.predictor.head.index, described.predictor.reference
         self.target = percentile_score(self.reference, TARGET)
+        self.steps = steps
         self.usual = twin.bundle.manifest.latent.radius / 2
         maps = torch.from_numpy(np.load(io.BytesIO(twin.bundle.files[trend_file(OUTCOME)])))
         self.register_buffer("knots", torch.tensor(described.trend_knots))
@@ -70,15 +71,15 @@ class Autograd(nn.Module):
 
         score, gradient = evaluate(latent)
         latents, scores = [latent], [score]
-        for step in range(1, STEPS + CORRECTIONS + 1):
-            if step > STEPS and (score - target).abs().max() <= TOLERANCE * self.reference.std:
+        for step in range(1, self.steps + CORRECTIONS + 1):
+            if step > self.steps and (score - target).abs().max() <= TOLERANCE * self.reference.std:
                 break
-            goal = scores[0] + (target - scores[0]) * min(step / STEPS, 1)
+            goal = scores[0] + (target - scores[0]) * min(step / self.steps, 1)
             heading = self._heading(latent, score, gradient)
             length = (goal - score) / (gradient * heading).sum(dim=1)
             latent = latent + length.clamp(-LONGEST_STEP, LONGEST_STEP)[:, None] * heading
             score, gradient = evaluate(latent)
-            latents[STEPS:], scores[STEPS:] = [], []
+            latents[self.steps :], scores[self.steps :] = [], []
             latents.append(latent)
             scores.append(score)
         return torch.stack(latents, dim=1), torch.stack(scores, dim=1)

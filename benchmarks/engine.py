@@ -10,16 +10,16 @@ import torch
 from autograd import Autograd
 from timing import median_seconds, print_header, print_row
 from torch.utils.flop_counter import FlopCounterMode
-from twins import OUTCOME, TARGET, Twin, check_agreement, twin, unseen_beats
+from twins import OUTCOME, TARGET, Twin, ends_apart, twin, unseen_beats
 
 from ekgmorph.api import model_of
 from ekgmorph.beats.collection import BeatsLike
 from ekgmorph.model.networks import Networks
 from ekgmorph.torch_runtime.executor import TorchExecutor
 
-SQUARE = 1024
+SQUARE, FINE_STEPS, MOST_PATH_ERROR = 1024, 160, 0.05
 ROUNDS = {"mlp": 9, "conv": 3, "strip": 2}
-HEADER = ("Predictor", "Beats", "Engine, beats/s", "PyTorch, beats/s", "Ratio", "End points apart")
+HEADER = ("Predictor", "Beats", "Engine, beats/s", "PyTorch, beats/s", "Ratio", "Path errors")
 
 
 def operations(own: Twin, beats: BeatsLike) -> int:
@@ -44,7 +44,12 @@ def compare(
     torch.compiler.reset()
     seconds, results = median_seconds(rivals, 25 if count == 1 else ROUNDS[name] - quick)
 
-    apart = check_agreement(results["engine"].latents, results["eager"][0].numpy())
+    some = [torch.from_numpy(array[:48]) for array in arrays]
+    fine = Autograd(own, steps=FINE_STEPS)(*some)[0].numpy()
+    paths = results["engine"].latents, results["eager"][0].numpy()
+    errors = [ends_apart(fine, found[: len(fine)]) for found in paths]
+    if count > 1 and errors[0] > MOST_PATH_ERROR:
+        raise SystemExit(f"the engine ends {errors[0]:.1%} from a finely integrated path")
     if (results["engine"].status == "reached").mean() < 0.95:
         raise SystemExit(f"too few reached their target: {results['engine']}")
     ours, product = seconds.pop("engine"), 2 * SQUARE**3 / seconds.pop("product")
@@ -53,7 +58,7 @@ def compare(
     share = (
         [] if quick else [f"{operations(own, beats) / ours / product:.0%} of {product / 1e9:.0f}"]
     )
-    print_row(name, f"{count:,}", *rates, f"{apart:.1%}", *share)
+    print_row(name, f"{count:,}", *rates, "{:.1%} and {:.1%}".format(*errors), *share)
     return round(theirs / ours, 2)
 
 

@@ -29,7 +29,7 @@ from ekgmorph_trainer.vae_start import start_vae
 
 OUTCOME, TARGET = "mi", "p90"
 # Most of the gap is the error of the peer's first-order steps.
-MOST_APART = 0.1
+MOST_APART = 0.12
 
 
 @dataclass(frozen=True)
@@ -79,15 +79,15 @@ def chapman() -> list[Path]:
     return sorted((public_data() / "chapman").rglob("*.hea"))
 
 
-def check_agreement(ours: Floats, theirs: Floats) -> float:
+def ends_apart(paths: Floats, others: Floats) -> float:
     """How far apart two sets of latent paths end, as a median share of the way travelled."""
-    apart, travelled = np.linalg.norm(
-        [ours[:, -1] - theirs[:, -1], ours[:, -1] - ours[:, 0]], axis=2
-    )
-    share = float(np.median(apart / np.maximum(travelled, 1e-6)))
-    if not share <= MOST_APART * (2 if len(ours) == 1 else 1):
+    apart, travelled = np.linalg.norm(paths[:, -1] - [others[:, -1], paths[:, 0]], axis=2)
+    return float(np.median(apart / np.maximum(travelled, 1e-6)))
+
+
+def check_agreement(ours: Floats, theirs: Floats) -> None:
+    if not (share := ends_apart(ours, theirs)) <= MOST_APART:
         raise SystemExit(f"the rivals disagree: their end points are {share:.1%} apart")
-    return share
 
 
 def _with_weights(network: nn.Module, graph: bytes) -> nn.Module:

@@ -19,7 +19,7 @@ TOLERANCE = 0.01
 # In the same unit. An interpolated score is seldom out by more than a tenth of its doubt.
 _MOST_DOUBT = 0.04
 # Neighbouring paths of a trend stay together, so an error in one step doesn't grow in the next.
-_TREND_STRIDE = 1.5
+_TREND_STRIDE = 1.25
 
 
 class Trajectories(NamedTuple):
