@@ -39,10 +39,12 @@ def compare(
     rivals = {"engine": partial(model.morph, beats, OUTCOME, TARGET)}
     rivals["product"] = partial(np.matmul, square.numpy(), square.numpy())
     for kind in ["eager"] if quick else ["eager", "compiled"]:
+        if kind == "compiled":
+            torch.compiler.reset()  # so that it specialises on this batch's size
         peer = Autograd(own, compiled=kind == "compiled")
         rivals[kind] = partial(peer, *map(torch.from_numpy, arrays))
-    torch.compiler.reset()
-    seconds, results = median_seconds(rivals, 25 if count == 1 else ROUNDS[name] - quick)
+    rounds = 25 if count == 1 else ROUNDS[name] // (2 if quick else 1)
+    seconds, results = median_seconds(rivals, rounds)
 
     some = [torch.from_numpy(array[:48]) for array in arrays]
     fine = Autograd(own, steps=FINE_STEPS)(*some)[0].numpy()

@@ -1,7 +1,7 @@
 """The trainer beside a plain `DataLoader` loop: time to the same validation loss.
 
 Both fit the same networks, without augmentation. Each side's time is that of its shortest schedule
-that reaches the loss that the plain loop has after its longest, within a thousandth.
+that reaches the loss that the plain loop has after 12 epochs, within a thousandth.
 """
 
 import argparse
@@ -31,7 +31,7 @@ from ekgmorph_trainer.vae import Vae
 from ekgmorph_trainer.vae_fit import Critic, fit_vae
 from ekgmorph_trainer.vae_start import start_vae
 
-SCHEDULES = (1, 2, 4, 6, 8, 10, 12)
+SCHEDULES, GOAL_EPOCHS = (1, 2, 4, 6, 8, 10, 12, 14, 16, 20, 24), 12
 VALIDATION = 1500
 
 Loss = Callable[[nn.Module, Tensor, Tensor], Tensor]
@@ -69,10 +69,11 @@ def race(name: str, loss: Loss, data: Data, **rivals: Callable[[int], nn.Module]
         with torch.no_grad():
             return spent, float(loss(network, *(x[-VALIDATION:] for x in data)))
 
-    best, goal = {}, run("plain", SCHEDULES[-1])[1]
+    best, goal = {}, run("plain", GOAL_EPOCHS)[1]
     for rival in ("ours", "plain"):
         is_enough = lambda epochs, rival=rival: run(rival, epochs)[1] <= 1.001 * goal  # noqa: E731
-        at = bisect.bisect_left(SCHEDULES, True, key=is_enough)
+        longest = SCHEDULES.index(GOAL_EPOCHS) if rival == "plain" else len(SCHEDULES)
+        at = bisect.bisect_left(SCHEDULES, True, hi=longest, key=is_enough)
         best[rival] = (
             (*run(rival, SCHEDULES[at]), SCHEDULES[at]) if at < len(SCHEDULES) else (math.nan, 0, 0)
         )

@@ -112,7 +112,7 @@ class MorphService(service_pb2_grpc.MorphServiceServicer):
         if not is_one_morph(request):
             raise InputError("MorphOne gives one morph, for one outcome; for more, call Morph")
         first, *more = [message async for message in self.Morph(request, context)]
-        if more:
+        if more or len(first.rows) > 1:
             raise InputError("the file holds many recordings; call Morph")
         return first
 

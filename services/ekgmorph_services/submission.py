@@ -94,9 +94,10 @@ async def start_call(
 async def call_results(dispatcher: Dispatcher, job: NewJob) -> AsyncGenerator[Committed, None]:
     """Put a waiting call's job in the ledger, give its results, and discard it."""
     started = time.monotonic()
+    creating = asyncio.create_task(dispatcher.create(job, callers_room(dispatcher)))
     try:
         with dispatcher.changes(job.id) as changed:
-            await dispatcher.create(job, callers_room(dispatcher))
+            await asyncio.shield(creating)
             await wait_for_change(changed)  # an earlier look would find nothing
         async for committed in dispatcher.results(job.id, 0, sum(job.chunk_sizes)):
             yield committed
@@ -105,7 +106,8 @@ async def call_results(dispatcher: Dispatcher, job: NewJob) -> AsyncGenerator[Co
             raise UnavailableError("Redis lost this call; retry it") from None
         raise DeadlineError(f"no worker answered in {CALL_LIFETIME_S} s; start one") from None
     finally:
-        dispatcher.discard_later(job)
+        # A call that is cancelled at once could otherwise be discarded before it was made.
+        creating.add_done_callback(lambda _: dispatcher.discard_later(job))
 
 
 async def submit_job(

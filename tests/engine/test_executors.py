@@ -33,6 +33,10 @@ def test_a_fused_predictor_runs_in_pytorch_by_the_devices_name(mlp_bundle):
     got, expected = (own.morph(usual.sample(20), "wide", "high") for own in (other, usual))
     assert_same_morphs(got, expected)
     assert got.devices == ("torch:cpu",)
+    backwards = usual.sample(3)[::-1]
+    np.testing.assert_allclose(
+        other.reconstruct(backwards), usual.reconstruct(backwards), atol=1e-4
+    )
 
 
 def test_beats_go_to_the_device_once_for_each_halving_of_the_batch(beats):

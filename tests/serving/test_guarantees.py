@@ -12,6 +12,7 @@ from support.processes import DURABLE, Cluster, kill, restart, wait_for
 
 import ekgmorph
 from ekgmorph import errors
+from ekgmorph.model.bundle import SHIPPED
 
 
 def test_interactive_work_overtakes_batch_work_without_starving_it(cluster, beats):
@@ -145,3 +146,19 @@ def test_with_fsync_every_second_each_job_waits_for_the_disk(tmp_path, beats):
         cluster.service()
         cluster.client.submit(beats[:1], "age", by=1)
         assert cluster.redis.info("commandstats")["cmdstat_waitaof"]["calls"] == 1
+
+
+def test_a_job_whose_model_is_missing_waits_behind_others_and_then_finishes(
+    cluster, mlp_bundle, beats
+):
+    cluster.service(models=f"{SHIPPED},{mlp_bundle}")
+    other = ekgmorph.load_model(mlp_bundle)
+    stuck = cluster.client.submit(other.sample(200), "wide", "high", model=other.name)
+    stored = cluster.store / "models" / other.digest
+    hidden = stored.rename(cluster.folder / "hidden")
+    later = cluster.client.submit(beats[:200], "age", by=2)
+    cluster.worker()
+    assert later.wait(60).state == "done"
+    assert stuck.status().finished_inputs == 0
+    hidden.rename(stored)
+    assert len(stuck.result(60)) == 200

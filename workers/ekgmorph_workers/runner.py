@@ -14,6 +14,7 @@ from ekgmorph.jobs.registry import Registry
 from ekgmorph.jobs.settings import Settings
 from ekgmorph.jobs.store import Store, result_key
 from ekgmorph.logs import fields
+from ekgmorph.model.networks import Networks
 from ekgmorph.results.plan import Plan
 from ekgmorph_workers.chunks import Finished, morph_chunks
 from ekgmorph_workers.leases import Lease, LeaseKeeper, LeaseLostError
@@ -28,8 +29,9 @@ _LINGER_S = 0.1
 _INTERACTIVE_SHARE = 4
 _LEAST_INTERACTIVE_RUN_S = 0.5
 _OUTAGE_PAUSE_S = 1.0
-# An outage, a full disk, or a model that is missing from the store.
-_NOT_THE_INPUTS_FAULT = (UnavailableError, CapacityError, NotFoundError, BundleError)
+_NO_MODEL_PAUSE_S = 0.1
+# An outage, or a full disk.
+_NOT_THE_INPUTS_FAULT = (UnavailableError, CapacityError)
 
 log = logging.getLogger(__name__)
 
@@ -102,7 +104,8 @@ class Runner:
 
         lane, started = chunks[0].lane, time.monotonic()
         try:
-            networks = self._shelf[chunks[0].order.plan.model_digest]
+            if not (networks := self._model_for(lease, chunks)):
+                return
             results = morph_chunks(chunks, networks, self._store, before_step)
             self._vitals.observe("compute_seconds", lane, time.monotonic() - started)
             self._vitals.observe("batch_morphs", lane, sum(own.counts.total() for own in results))
@@ -123,6 +126,16 @@ class Runner:
                     # A CUDA context stays broken after an error, so let Celery replace us.
                     log.error("replacing this process: %s", error)
                     os._exit(1)
+
+    def _model_for(self, lease: Lease, chunks: Sequence[Chunk]) -> Networks | None:
+        """Without it the chunks wait, for another worker or for the model to be served again."""
+        try:
+            return self._shelf[chunks[0].order.plan.model_digest]
+        except (NotFoundError, BundleError, DeviceError) as error:
+            log.error("cannot load a job's model: %s", error, extra=self._about(chunks[0]))
+            self._ledger.postpone(lease.token, chunks)
+            time.sleep(_NO_MODEL_PAUSE_S)
+            return None
 
     def _commit(self, lease: Lease, chunk: Chunk, finished: Finished) -> None:
         key = "" if chunk.inline else result_key(chunk.job, chunk.first, lease.token)

@@ -246,7 +246,7 @@ class Client:
     def _morph_once(
         self, request: service_pb2.MorphRequest, timeout: float | None
     ) -> list[data_pb2.Trajectories]:
-        if is_one_morph(request):
+        if is_one_morph(request) and not request.inputs.recordings:
             return [self._connection.ask(self._service.MorphOne, request, timeout)]
         return self._connection.call(
             lambda left: list(self._service.Morph(request, timeout=left)), timeout

@@ -233,6 +233,18 @@ function ops.release(lease, blamed, chunks)
   end
 end
 
+-- To the back of the queue, for work that cannot be done now and mustn't hold up the rest.
+function ops.postpone(lease, chunks)
+  for _, chunk in ipairs(cjson.decode(chunks)) do
+    if redis.call('HGET', P .. 'holders', chunk) == lease then
+      local queue = P .. 'queue:' .. field(parse(chunk), 'lane')
+      local last = tonumber(redis.call('ZRANGE', queue, -1, -1, 'WITHSCORES')[2]) or 0
+      requeue(chunk, false)
+      redis.call('ZADD', queue, last + 1, chunk)
+    end
+  end
+end
+
 function ops.commit(lease, chunk, value, counts)
   local job, first, count = parse(chunk)
   local key = P .. 'job:' .. job

@@ -203,6 +203,10 @@ class Ledger:
         """Give chunks back. If `blamed`, the attempt counts against them."""
         self._run("release", lease, int(blamed), _names(chunks))
 
+    def postpone(self, lease: str, chunks: Sequence[Chunk]) -> None:
+        """Give chunks back, behind all that wait."""
+        self._run("postpone", lease, _names(chunks))
+
     def commit(
         self, lease: str, chunk: Chunk, result: str | bytes, counts: Mapping[str, int]
     ) -> bool:

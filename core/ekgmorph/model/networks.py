@@ -205,9 +205,9 @@ def load_networks(bundle: Bundle, device: str = "auto", threads: int | None = No
     try:
         on_gpu = Networks(bundle, open_executor(resolved))
         check_agreement(on_gpu, on_cpu)
-    except DeviceError as error:
+    except (DeviceError, MemoryError) as error:
         if device != "auto":
-            raise
+            raise DeviceError(str(error)) from error
         log.warning("using the CPU although there is a GPU: %s", error)
         return on_cpu
     return on_gpu

@@ -5,6 +5,7 @@ import threading
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -33,7 +34,7 @@ class TorchExecutor:
         return TorchSession(serialized, self._device, self._dtype)
 
     def put(self, array: Floats) -> Tensor:
-        return torch.tensor(array, dtype=self._dtype, device=self._device)
+        return torch.tensor(np.ascontiguousarray(array), dtype=self._dtype, device=self._device)
 
     def get(self, value: Tensor) -> Floats:
         return value.to("cpu", torch.float32).numpy()
@@ -46,10 +47,12 @@ class TorchExecutor:
 
     @contextlib.contextmanager
     def working(self) -> Iterator[None]:
+        if self._device.type == "cuda":
+            # TF32 keeps 10 bits of mantissa, too few for results that match the CPU's. The flags
+            # are the whole process's, so restoring them could switch it on under another thread.
+            torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = False
         try:
-            # TF32 keeps 10 bits of mantissa, too few for results that match the CPU's.
-            with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
-                yield
+            yield
         except torch.OutOfMemoryError as error:
             raise MemoryError(f"{self.device} ran out of memory") from error
         except (Error, MemoryError):

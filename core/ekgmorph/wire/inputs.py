@@ -53,15 +53,10 @@ def unpack_beats(message: data_pb2.Beats, cutting: Cutting, first_input: int) ->
 
 
 def is_one_morph(request: service_pb2.MorphRequest) -> bool:
-    """Whether at most one row can come of it. A NumPy file may hold many recordings."""
+    """Whether it asks for one outcome of one input. A NumPy file may still hold many."""
     inputs, options = request.inputs, request.options
-    names = [own.file.name or own.location for own in inputs.recordings]
-    return (
-        math.prod(inputs.beats.signal.shape[:-2]) * max(1, len(names)) <= 1
-        and not any(name.lower().endswith(".npy") for name in names)
-        and len(options.outcomes) <= 1
-        and not options.every_beat
-    )
+    count = max(math.prod(inputs.beats.signal.shape[:-2]), len(inputs.recordings))
+    return count <= 1 and len(options.outcomes) <= 1 and not options.every_beat
 
 
 def pack_read_options(options: ReadOptions) -> data_pb2.ReadOptions:
