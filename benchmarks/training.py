@@ -77,7 +77,10 @@ def race(name: str, loss: Loss, data: Data, **rivals: Callable[[int], nn.Module]
         best[rival] = (
             (*run(rival, SCHEDULES[at]), SCHEDULES[at]) if at < len(SCHEDULES) else (math.nan, 0, 0)
         )
-    cells = (f"{spent:.1f} ({epochs} epochs)" for spent, _, epochs in best.values())
+    cells = (
+        f"{spent:.1f} ({epochs} epochs)" if epochs else "not reached"
+        for spent, _, epochs in best.values()
+    )
     print_row(name, f"{goal:.4g}", *cells, f"{best['plain'][0] / best['ours'][0]:.1f}")
     return np.array([spent for spent, *_ in best.values()])
 
