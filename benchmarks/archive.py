@@ -58,7 +58,7 @@ def command(headers: list[Path], folder: Path) -> int:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--records", type=int, default=3000, help="in the large archive")
+    parser.add_argument("--records", type=int, default=2000, help="in the large archive")
     large = parser.parse_args().records
     torch.set_num_threads(usable_cores())
     ptbxl = sorted((public_data() / "ptbxl/records100").rglob("*.hea"))[-large:]
