@@ -39,8 +39,8 @@ class Twin:
     decoder: nn.Module
     predictor: nn.Module
 
-    def model(self, threads: int, device: str = "cpu") -> ekgmorph.Model:
-        return model_of(load_networks(self.bundle, device, threads))
+    def model(self, threads: int) -> ekgmorph.Model:
+        return model_of(load_networks(self.bundle, "cpu", threads))
 
 
 @cache

@@ -99,7 +99,7 @@ class Intake:
 
     def _add_beats(self, beats: BeatRows) -> Iterator[Blob]:
         self._note("beats", len(beats))
-        require_strips(self._plan, self._networks, beats)
+        self._networks.strips_for(self._plan.scored, len(beats), beats.strips)
         held = BeatRows.join([self._beats, beats], self._cutting) if len(self._beats) else beats
         size = self._chunk_size
         whole = len(held) - len(held) % size
@@ -153,10 +153,6 @@ def beat_cost(plan: Plan, networks: Networks) -> int:
     strip_cost = networks.cost(BeatRows.failed([], plan.cutting(networks.bundle)).strips)
     steering = _RIEMANNIAN_COST if course.direction == "riemannian" else 1
     return len(plan.outcomes) * strip_cost * steering * (1 + len(course.hold))
-
-
-def require_strips(plan: Plan, networks: Networks, beats: BeatRows) -> None:
-    networks.strips_for((*plan.outcomes, *plan.options.course.hold), len(beats), beats.strips)
 
 
 def inputs_kind(inputs: data_pb2.Inputs) -> str:

@@ -23,7 +23,7 @@ from ekgmorph_services.access import CALLER
 from ekgmorph_services.delivery import Delivery
 from ekgmorph_services.dispatch import Dispatcher
 from ekgmorph_services.guard import concerning
-from ekgmorph_services.intake import beat_cost, checked_beats, require_strips
+from ekgmorph_services.intake import beat_cost, checked_beats
 from ekgmorph_services.submission import call_results
 
 _CALL_BYTES = 64 * 2**10
@@ -62,10 +62,10 @@ class CallPools:
         self, networks: Networks, request: service_pb2.MorphRequest
     ) -> list[Morphs] | None:
         """For each outcome, or None if the call is not one for a pool."""
-        inputs, size = request.inputs, request.ByteSize()
+        inputs = request.inputs
         # With recordings or a cohort, the rows that come out cannot be told from those that go in.
         is_beats = inputs.HasField("beats") and not inputs.recordings
-        if not is_beats or request.options.cohort or size > _CALL_BYTES:
+        if not is_beats or request.options.cohort or (size := request.ByteSize()) > _CALL_BYTES:
             return None
         kind, caller = self._kind(networks, request.options.SerializeToString()), CALLER.get()
         room = self._dispatcher.settings.chunk_morphs // kind.weight
@@ -73,7 +73,7 @@ class CallPools:
         beats = checked_beats(inputs.beats, kind.cutting, 0)
         if not 0 < len(beats) <= room:
             return None
-        require_strips(kind.plan, networks, beats)
+        networks.strips_for(kind.plan.scored, len(beats), beats.strips)
 
         pool = self._filling.get(key := (caller.name, kind.plan))
         if not pool or pool.beats + len(beats) > room or pool.size + size > _POOL_BYTES:

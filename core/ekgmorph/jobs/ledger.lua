@@ -51,6 +51,16 @@ local function enqueue(job, queue, chunk, turn, submitted)
   redis.call('SADD', P .. 'job:' .. job .. ':open', chunk)
 end
 
+local function still_held(lease, chunks)
+  local held = {}
+  for _, chunk in ipairs(cjson.decode(chunks)) do
+    if redis.call('HGET', P .. 'holders', chunk) == lease then
+      held[#held + 1] = chunk
+    end
+  end
+  return held
+end
+
 local function end_lease(chunk)
   redis.call('ZREM', P .. 'leases', chunk)
   redis.call('HDEL', P .. 'holders', chunk)
@@ -215,33 +225,26 @@ function ops.claim(lease, duration, budget, first_lane, second_lane, broker_queu
 end
 
 function ops.renew(lease, duration, chunks)
-  local held = 0
-  for _, chunk in ipairs(cjson.decode(chunks)) do
-    if redis.call('HGET', P .. 'holders', chunk) == lease then
-      redis.call('ZADD', P .. 'leases', now() + duration, chunk)
-      held = held + 1
-    end
+  local held = still_held(lease, chunks)
+  for _, chunk in ipairs(held) do
+    redis.call('ZADD', P .. 'leases', now() + duration, chunk)
   end
-  return held
+  return #held
 end
 
 function ops.release(lease, blamed, chunks)
-  for _, chunk in ipairs(cjson.decode(chunks)) do
-    if redis.call('HGET', P .. 'holders', chunk) == lease then
-      requeue(chunk, blamed == '1')
-    end
+  for _, chunk in ipairs(still_held(lease, chunks)) do
+    requeue(chunk, blamed == '1')
   end
 end
 
 -- To the back of the queue, for work that cannot be done now and mustn't hold up the rest.
 function ops.postpone(lease, chunks)
-  for _, chunk in ipairs(cjson.decode(chunks)) do
-    if redis.call('HGET', P .. 'holders', chunk) == lease then
-      local queue = P .. 'queue:' .. field(parse(chunk), 'lane')
-      local last = tonumber(redis.call('ZRANGE', queue, -1, -1, 'WITHSCORES')[2]) or 0
-      requeue(chunk, false)
-      redis.call('ZADD', queue, last + 1, chunk)
-    end
+  for _, chunk in ipairs(still_held(lease, chunks)) do
+    local queue = P .. 'queue:' .. field(parse(chunk), 'lane')
+    local last = tonumber(redis.call('ZRANGE', queue, -1, -1, 'WITHSCORES')[2]) or 0
+    requeue(chunk, false)
+    redis.call('ZADD', queue, last + 1, chunk)
   end
 end
 

@@ -113,8 +113,12 @@ class Networks:
 
     def is_stepped_whole(self, head: Head) -> bool:
         """Whether `probe` serves this predictor. Others are given beats or strips as arrays."""
-        takes_strip = head.network in self.manifest.strips
-        return not takes_strip and not self.graphs[f"{head.network}_gradient"].session.fixed_batch
+        if head.network in self.manifest.strips:
+            return False
+        stepped = (
+            self.graphs.get(f"{head.network}_fused") or self.graphs[f"{head.network}_gradient"]
+        )
+        return not stepped.session.fixed_batch
 
     def probe(self, head: Head, residuals: Floats) -> Probe:
         """For the score of `residual + decode(latent)`."""

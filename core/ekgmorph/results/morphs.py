@@ -129,8 +129,6 @@ _ARRAYS = ("starts", "latents", "scores", "targets", "status", "strips")
 
 
 def join_morphs(parts: Sequence[Morphs]) -> Morphs:
-    if len(parts) == 1:
-        return parts[0]
     columns: dict[str, Any] = {
         name: np.concatenate([getattr(part, name) for part in parts]) for name in _ARRAYS
     }

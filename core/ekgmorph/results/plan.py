@@ -35,9 +35,13 @@ class Plan(msgspec.Struct, frozen=True):
     def requests(self) -> list[MorphRequest]:
         return [self.options.course.request(outcome) for outcome in self.outcomes]
 
+    @property
+    def scored(self) -> tuple[str, ...]:
+        """The outcomes that move, and those that are held."""
+        return *self.outcomes, *self.options.course.hold
+
     def cutting(self, bundle: Bundle) -> Cutting:
-        scored = (*self.outcomes, *self.options.course.hold)
-        takes_strips = any(map(bundle.manifest.takes_strip, scored))
+        takes_strips = any(map(bundle.manifest.takes_strip, self.scored))
         strips = bundle.manifest.strips if takes_strips else NO_STRIPS
         return Cutting(bundle.spec, self.options.every_beat, strips)
 
