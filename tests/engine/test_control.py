@@ -1,10 +1,9 @@
 """Directions, held outcomes, kept leads and times, and the range of real beats."""
 
-import io
-
 import numpy as np
 import pytest
 from support.checks import assert_same_morphs
+from support.directions import trend_at
 
 import ekgmorph
 from ekgmorph.model.trend import Trend
@@ -46,7 +45,7 @@ def test_the_trend_recovers_a_known_shift_and_spread():
     latents[:, 0] += 2 * scores
     latents[:, 1] *= np.exp(0.3 * scores)
     knots, content = fit_trend(latents, scores)
-    velocity = Trend(knots, np.load(io.BytesIO(content)))(np.float32([[0, 1, 2]]), np.zeros(1))
+    velocity = trend_at(Trend.from_file(knots, content), np.float32([[0, 1, 2]]), np.zeros(1))
     np.testing.assert_allclose(velocity[0], [2, 0.3, 0], atol=0.1)
 
 
@@ -57,7 +56,7 @@ def test_a_trend_is_not_made_of_chance_when_scores_are_few_or_in_two_clumps():
         latents = rng.normal(size=(count, 100))
         latents[:, 0] = 2 * scores
         trend = Trend.from_file(*fit_trend(latents, scores))
-        velocity = trend(latents[:100].astype("f"), rng.random(100))
+        velocity = trend_at(trend, latents[:100].astype("f"), rng.random(100))
         assert np.linalg.norm(velocity - 2 * np.eye(100)[0], axis=1).mean() < 2
 
 

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 import scipy.integrate
 from support.checks import assert_same_morphs
+from support.directions import move_per_score
 from support.simulation import edited, simulate
 
 import ekgmorph
@@ -81,8 +82,7 @@ def test_end_points_match_a_finely_integrated_path(model, beats, outcome, direct
     def velocity(_, latents):
         at = latents.reshape(start.shape).astype("f")
         score, gradient = networks.probe(head, residual)(at, np.arange(len(at)))
-        heading, _ = steering.ascent(at, score, gradient, [], None)
-        return (span * heading / (heading * gradient).sum(axis=1, keepdims=True)).ravel()
+        return (span * move_per_score(steering, at, score, gradient)).ravel()
 
     fine = scipy.integrate.solve_ivp(velocity, (0, 1), start.ravel(), rtol=1e-4, atol=1e-4)
     expected = residual + networks.decode(fine.y[:, -1].reshape(start.shape))

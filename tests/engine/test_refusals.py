@@ -53,7 +53,7 @@ def test_running_out_of_memory_halves_the_block():
 
     blocks = Blocks()
     assert [row for part in blocks.map(within_40_rows, 500) for row in part] == list(range(500))
-    assert blocks.size == 32
+    assert blocks.size == 31
 
 
 def test_damaged_missing_and_newer_bundles_are_refused(tmp_path):

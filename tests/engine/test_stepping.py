@@ -5,18 +5,19 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ekgmorph.morph.stepping import STATUSES, Slope, follow
+from ekgmorph.morph.flow import Slope
+from ekgmorph.morph.stepping import STATUSES, Field, follow
 
 
-def walk(score_and_gradient, start, targets, frames=17, radius=100.0):
+def walk(score_and_gradient, start, targets, frames=17, radius=100.0, trends=None, knots=()):
     def field(latents, _rows):
         score, gradient = score_and_gradient(latents)
-        return Slope(score, gradient, gradient)
+        return Slope.of(score, gradient, gradient, trends and trends(latents))
 
     start = np.array(start, np.float32)
     with np.errstate(all="ignore"):
         paths, status = follow(
-            field,
+            Field(field, lambda latents, _rows: score_and_gradient(latents)[0], knots),
             start,
             field(start, None),
             np.array(targets),
@@ -69,7 +70,7 @@ def test_a_flat_field_stalls_where_it_started():
 def test_a_morph_stops_inside_the_range_of_real_beats():
     paths, status = walk(plane, [[0, 0], [0, 0]], [100.0, 10.0], radius=5)
     assert status == ["out_of_range", "reached"]
-    assert 3 < np.linalg.norm(paths.latents[0], axis=1).max() <= 5
+    assert 4.95 < np.linalg.norm(paths.latents[0], axis=1).max() <= 5
     np.testing.assert_allclose(paths.scores, paths.latents @ [3, 4], atol=1e-4)
 
 
@@ -81,3 +82,39 @@ def test_a_score_that_stops_being_finite_fails_only_its_own_morph():
     paths, status = walk(cliff, [[0, 0], [0, 0]], [10.0, 4.0])
     assert status == ["failed", "reached"]
     assert np.isfinite(paths.latents).all()
+
+
+def test_a_trend_that_turns_with_the_score_is_integrated_between_evaluations():
+    visited = []
+
+    def along_x(z):
+        visited.append(z)
+        return z[:, 0], np.broadcast_to(np.float32([1, 0]), z.shape)
+
+    def sideways(z):
+        return np.broadcast_to(np.float32([[0, 0], [0, 2], [0, -1]]), (len(z), 3, 2))
+
+    paths, status = walk(along_x, [[0, 0]], [2.0], trends=sideways, knots=(0, 1, 2))
+    assert status == ["reached"]
+    np.testing.assert_allclose(paths.latents[0, -1], [2, 1.5], atol=0.05)
+    assert len(visited) <= 4
+
+
+@given(st.integers(0, 2**32 - 1))
+def test_wavy_and_kinked_slopes_are_climbed_to_their_targets(seed):
+    rng = np.random.default_rng(seed)
+    waves = rng.normal(0, 0.7, (6, 8)).astype("f")
+    waves *= 0.9 / np.abs(waves[0]).sum() * np.eye(6, 1, dtype="f") + 1 - np.eye(6, 1, dtype="f")
+
+    def hills(z):  # always rises with the first latent, so there is no summit
+        phase = z @ waves
+        slope = np.where(np.arange(8) < 6, np.cos(phase), phase > 0).astype("f")
+        height = np.where(np.arange(8) < 6, np.sin(phase), phase.clip(0)).sum(axis=1)
+        return 2 * z[:, 0] + height, slope @ waves.T + 2 * np.eye(6, dtype="f")[0]
+
+    start = rng.normal(size=(8, 6)).astype("f")
+    targets = hills(start)[0] + rng.normal(0, 5, 8)
+    paths, status = walk(hills, start, targets)
+    assert status == ["reached"] * 8
+    np.testing.assert_allclose(hills(paths.latents[:, -1])[0], targets, atol=0.01)
+    np.testing.assert_array_equal(paths.latents[:, 0], start)

@@ -160,6 +160,19 @@ def test_pooling_of_any_window(axes, ceil_mode, count_padding):
     assert_right_gradient(lambda b, x: b(operator, x, **window), (2, *sizes))
 
 
+@pytest.mark.parametrize("ceil_mode", [0, 1])
+@pytest.mark.parametrize("shape", [(2, 8), (2, 9), (2, 3, 9)])
+def test_pooling_in_pairs_gives_a_tie_its_gradient_once(shape, ceil_mode):
+    pairs = [1] * (len(shape) - 2) + [2]
+    window = {"kernel_shape": pairs, "strides": pairs, "ceil_mode": ceil_mode}
+    assert_right_gradient(lambda b, x: b("MaxPool", x, **window), shape)
+    # Every pair of these is a tie.
+    assert_right_gradient(
+        lambda b, x: b("MaxPool", b("Mul", b("ReduceMean", x, [-1]), np.ones(shape)), **window),
+        shape,
+    )
+
+
 @pytest.mark.parametrize(
     ("make", "cause"),
     [

@@ -74,11 +74,16 @@ def export_fused(
     def unfused(latent: Tensor, _context: Tensor, weights: Tensor) -> tuple[Tensor, ...]:
         return _by_autograd(lambda z: predictor(residuals[: len(z)] + decoder(z)), latent, weights)
 
-    return _export_plain(f"{name}_context", fold, residuals, "context") | checked(
-        f"{name}_fused",
-        with_gradient(to_onnx(fused.eval(), inputs, "scores"), "latent", "weights"),
-        unfused,
-        inputs | {"weights": _some_weights(predictor(beats))},
+    scoring = to_onnx(fused.eval(), inputs, "scores")
+    return (
+        _export_plain(f"{name}_context", fold, residuals, "context")
+        | checked(f"{name}_fused_scores", scoring, lambda *given: (fused(*given),), inputs)
+        | checked(
+            f"{name}_fused",
+            with_gradient(scoring, "latent", "weights"),
+            unfused,
+            inputs | {"weights": _some_weights(predictor(beats))},
+        )
     )
 
 

@@ -6,9 +6,10 @@ from ekgmorph.arrays import Floats, Ints, Mask
 from ekgmorph.beats.rows import BeatRows
 from ekgmorph.model.networks import Networks
 from ekgmorph.morph.engine import TOLERANCE
+from ekgmorph.morph.flow import Slope
 from ekgmorph.morph.probes import SignalProbe
 from ekgmorph.morph.request import MorphRequest
-from ekgmorph.morph.stepping import REACHED, Slope, follow
+from ekgmorph.morph.stepping import REACHED, Field, follow
 
 # The stepping loop's lengths are made for latents. This many millivolts count as one of those.
 _MV_PER_UNIT = 0.2
@@ -25,14 +26,14 @@ def raw_ascent(networks: Networks, beats: BeatRows, request: MorphRequest) -> tu
     def field(points: Floats, rows: Ints) -> Slope:
         score, gradient = probe(as_change(points), rows)
         gradient = _MV_PER_UNIT * gradient.reshape(points.shape)
-        return Slope(score, gradient, gradient)
+        return Slope.of(score, gradient, gradient)
 
     start = np.zeros((len(beats), beats.signal[0].size), np.float32)
     at_start, reference = field(start, np.arange(len(beats))), outcome.predictor.reference
     targets, _ = request.targets(outcome, reference, at_start.score)
     tolerance = TOLERANCE * reference.std
     paths, status = follow(
-        field, start, at_start, targets, frames=2, tolerance=tolerance, radius=np.inf
+        Field(field), start, at_start, targets, frames=2, tolerance=tolerance, radius=np.inf
     )
     return beats.signal + as_change(paths.latents[:, -1]), status == REACHED
 

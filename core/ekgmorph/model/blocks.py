@@ -12,7 +12,7 @@ import threadpoolctl
 
 Result = TypeVar("Result")
 
-_CPU_BLOCK = 256
+_CPU_BLOCK = 512
 _GPU_BLOCK = 8192
 _SMALLEST_SHARE = 16
 

@@ -120,10 +120,14 @@ class Networks:
         )
         return not stepped.session.fixed_batch
 
-    def probe(self, head: Head, residuals: Floats) -> Probe:
-        """For the score of `residual + decode(latent)`."""
+    def context(self, head: Head, residuals: Floats) -> Floats:
+        """What a step needs of the part of each beat that the decoder misses."""
         fold = self.graphs.get(f"{head.network}_context")
-        fixed = fold(beat=residuals)[0] if fold else residuals, self.one_hot(head, len(residuals))
+        return fold(beat=residuals)[0] if fold else residuals
+
+    def probe(self, head: Head, context: Floats) -> Probe:
+        """For the score of `residual + decode(latent)`."""
+        fixed = context, self.one_hot(head, len(context))
         return stepping_probe(self._executor, self._steps[head.network], fixed, head.index)
 
     def sample_latents(self, count: int, seed: int) -> Floats:
@@ -147,7 +151,10 @@ class Networks:
                 continue
             outputs.append(self.score(beats, [head]))
             if self.is_stepped_whole(head):
-                outputs += self.probe(head, 0.1 * beats)(latents, np.arange(len(beats)))
+                context = self.context(head, 0.1 * beats)
+                outputs += self.probe(head, context)(latents, np.arange(len(beats)))
+                if fused := self.graphs.get(f"{head.network}_fused_scores"):
+                    outputs += fused(latent=latents, context=context)
             else:
                 outputs += self.input_gradient(head, beats)
         return outputs

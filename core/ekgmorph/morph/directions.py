@@ -6,7 +6,7 @@
   their covariance, makes up whatever score that doesn't bring.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -14,10 +14,9 @@ import numpy as np
 from ekgmorph.arrays import Floats
 from ekgmorph.model.networks import Networks
 from ekgmorph.model.trend import Trend
+from ekgmorph.morph.flow import Slope, norm
 from ekgmorph.morph.keeping import Keep
 
-# However much the population's trend brings, the gradient still adds this share of the score.
-_LEAST_GRADIENT_SHARE = 0.1
 _USUAL_SHARE_OF_RANGE = 0.5
 _DAMPING = 1e-3  # of the mean eigenvalue of J'J
 _PROBING_LENGTH = 0.02
@@ -27,37 +26,33 @@ _CONJUGATE_STEPS = 6
 class Direction(NamedTuple):
     """`metric(latents, gradient)` turns a gradient into a move.
 
-    `trend(latents, scores)` is how real beats' latents change for each unit of score.
+    `trends(latents)` is how real beats' latents change for each unit of score, at the `knots`.
     """
 
     metric: Callable[[Floats, Floats], Floats]
-    trend: Callable[[Floats, Floats], Floats] | None = None
+    trends: Callable[[Floats], Floats] | None = None
+    knots: Sequence[float] = ()
 
-    def ascent(
-        self, latents: Floats, score: Floats, gradient: Floats, held: list[Floats], drift: Floats
-    ) -> tuple[Floats, Floats | None]:
-        """A move that raises the score but no held score, and one that restores those.
+    def slope(self, latents: Floats, score: Floats, gradient: Floats) -> Slope:
+        trends = self.trends(latents) if self.trends else None
+        return Slope.of(score, gradient, self.metric(latents, gradient), trends)
+
+    def holding(self, latents: Floats, free: Slope, held: list[Floats], drift: Floats) -> Slope:
+        """`free`, with moves that change no held score, and one that restores those.
 
         `held` are their gradients, and `drift`, `[n, held]`, is how far they have moved.
         """
-        move = self.metric(latents, gradient)
-        trend = self.trend(latents, score) if self.trend else None
-        restore = None
-        if held:
-            gradients = np.stack(held, axis=1)
-            moves = np.stack([self.metric(latents, own) for own in held], axis=1)
-            gram = (gradients @ moves.swapaxes(1, 2)).astype(np.float64)
-            undo = (np.linalg.pinv(np.nan_to_num(gram), 1e-6) @ moves).astype(np.float32)
-            move = move - np.vecmat(np.matvec(gradients, move), undo)
-            if trend is not None:
-                trend = trend - np.vecmat(np.matvec(gradients, trend), undo)
-            restore = -np.vecmat(drift, undo)
-        if trend is not None:
-            shortfall = np.maximum(1 - np.vecdot(trend, gradient), _LEAST_GRADIENT_SHARE)
-            trend *= (np.vecdot(move, gradient) / shortfall)[:, None]
-            trend += move
-            move = trend
-        return move, restore
+        gradients = np.stack(held, axis=1)
+        moves = np.stack([self.metric(latents, own) for own in held], axis=1)
+        gram = (gradients @ moves.swapaxes(1, 2)).astype(np.float64)
+        undo = (np.linalg.pinv(np.nan_to_num(gram), 1e-6) @ moves).astype(np.float32)
+
+        def level(moves: Floats) -> Floats:
+            return np.asarray(moves - moves @ gradients.swapaxes(1, 2) @ undo)
+
+        trends = None if free.trends is None else level(free.trends)
+        slope = Slope.of(free.score, free.gradient, level(free.ascent[:, None])[:, 0], trends)
+        return slope._replace(restore=-np.vecmat(drift, undo))
 
 
 def make_direction(name: str, networks: Networks, outcome: str, keep: Keep) -> Direction:
@@ -65,22 +60,21 @@ def make_direction(name: str, networks: Networks, outcome: str, keep: Keep) -> D
         return Direction(lambda _latents, gradient: gradient)
     if name == "riemannian":
         return Direction(_riemannian_metric(networks, keep))
-    trend = networks.trends.get(outcome)
-    return Direction(
-        lambda _latents, gradient: gradient @ networks.latent_covariance,
-        trend and _within_range(trend, networks.manifest.latent.radius),
-    )
+    direction = Direction(lambda _latents, gradient: gradient @ networks.latent_covariance)
+    if trend := networks.trends.get(outcome):
+        trends = _within_range(trend, networks.manifest.latent.radius)
+        return direction._replace(trends=trends, knots=trend.knots)
+    return direction
 
 
-def _within_range(trend: Trend, radius: float) -> Callable[[Floats, Floats], Floats]:
+def _within_range(trend: Trend, radius: float) -> Callable[[Floats], Floats]:
     """The trend is fitted to usual beats. It would carry an unusual one far past them all."""
     usual = _USUAL_SHARE_OF_RANGE * radius
 
-    def velocity(latents: Floats, scores: Floats) -> Floats:
-        norms = np.sqrt(np.vecdot(latents, latents))
-        if norms.max() > usual:
+    def velocity(latents: Floats) -> Floats:
+        if (norms := norm(latents)).max() > usual:
             latents = latents * np.square(usual / np.maximum(norms, usual))[:, None]
-        return trend(latents, scores)
+        return trend(latents)
 
     return velocity
 

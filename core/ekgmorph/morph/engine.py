@@ -9,17 +9,16 @@ from ekgmorph.arrays import Floats, Ints, Mask
 from ekgmorph.model.manifest import Reference
 from ekgmorph.model.networks import Networks
 from ekgmorph.morph.directions import Direction, make_direction
+from ekgmorph.morph.flow import Slope
 from ekgmorph.morph.keeping import Keep, keep_for
 from ekgmorph.morph.probes import LatentProbe
 from ekgmorph.morph.request import MorphRequest
-from ekgmorph.morph.stepping import ALREADY_THERE, FAILED, OUT_OF_RANGE, REACHED, Slope, follow
+from ekgmorph.morph.stepping import ALREADY_THERE, FAILED, OUT_OF_RANGE, REACHED, Field, follow
 
 # A morph has reached its target within this share of the reference scores' standard deviation.
 TOLERANCE = 0.01
 # In the same unit. An interpolated score is seldom out by more than a tenth of its doubt.
-_MOST_DOUBT = 0.04
-# Neighbouring paths of a trend stay together, so an error in one step doesn't grow in the next.
-_TREND_STRIDE = 1.25
+_MOST_DOUBT = 0.05
 
 
 class Trajectories(NamedTuple):
@@ -96,32 +95,30 @@ class _Morph(NamedTuple):
         held_at = np.array([own(start, every_row)[0] for own in held_probes]).T
         held_tolerance = np.array([TOLERANCE * own.predictor.reference.std for own in held], "f")
 
-        def field(latents: Floats, rows: Ints) -> Slope:
+        def slope_at(latents: Floats, rows: Ints) -> Slope:
             if self.before_step:
                 self.before_step()
-            score, gradient = probe(latents, rows)
-            found = [own(latents, rows) for own in held_probes]
-            drift = np.array([own[0] for own in found]).T - held_at[rows] if held else held_at
-            ascent, restore = self.direction.ascent(
-                latents, score, gradient, [own[1] for own in found], drift
-            )
-            adrift = np.abs(drift / held_tolerance).max(axis=1) if held else None
-            return Slope(score, gradient, ascent, restore, adrift)
+            slope = self.direction.slope(latents, *probe(latents, rows))
+            if not held:
+                return slope
+            scores, gradients = zip(*(own(latents, rows) for own in held_probes), strict=True)
+            drift = np.array(scores).T - held_at[rows]
+            slope = self.direction.holding(latents, slope, list(gradients), drift)
+            return slope._replace(adrift=np.abs(drift / held_tolerance).max(axis=1))
 
-        at_start = field(start, every_row)
+        at_start = slope_at(start, every_row)
         reference = outcome.predictor.reference
         targets, already_there = request.targets(outcome, reference, at_start.score)
         impossible = ~np.isfinite(targets + at_start.score)
         fenced = _within_real_scores(targets, at_start.score, reference)
         paths, status = follow(
-            field,
+            Field(slope_at, None if held else probe.scores, self.direction.knots),
             start,
             at_start,
             np.where(already_there | impossible, at_start.score, fenced),
             frames=request.frames,
             tolerance=TOLERANCE * reference.std,
             radius=manifest.latent.radius,
-            stride=_TREND_STRIDE if self.direction.trend else 1,
         )
         # A kink can hide inside a step, so only a smooth network's scores are interpolated.
         most_doubt = _MOST_DOUBT * reference.std * outcome.predictor.is_smooth

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 import scipy.sparse
 
-from ekgmorph.arrays import Floats, Mask
+from ekgmorph.arrays import Floats, Ints, Mask
 from ekgmorph.leads import lead_weights
 from ekgmorph.spec import BeatSpec
 
@@ -35,28 +35,30 @@ class Overlay:
         changed: Mask,
     ) -> None:
         self._leads = lead_weights(spec.leads, leads)
-        self._lengths = spec.samples, samples
-        self._in_time = _time_weights(spec, rate_hz, samples, complexes_s, changed)
+        whole = _time_weights(spec, rate_hz, samples, complexes_s, changed)
+        self._in_time = [whole[at : at + samples] for at in range(0, whole.shape[0], samples)]
+        self._back_in_time = [weights.T for weights in self._in_time]
+        self._shapes = spec.shape, (len(leads), samples)
 
-    def __call__(self, change: Floats) -> Floats:
-        """`[n, *spec.shape]` to `[n, leads, samples]`."""
-        return self._leads @ _along_time(self._in_time, change, self._lengths[1])
+    def __call__(self, change: Floats, rows: Ints | None = None) -> Floats:
+        """`[n, *spec.shape]` to `[n, leads, samples]`, for the strips at `rows`, or all of them."""
+        laid = np.empty((len(change), *self._shapes[1]), np.float32)
+        for at, row in enumerate(range(len(change)) if rows is None else rows):
+            np.matmul(self._leads, (self._in_time[row] @ change[at].T).T, out=laid[at])
+        return laid
 
-    def transposed(self, gradient: Floats) -> Floats:
+    def transposed(self, gradient: Floats, rows: Ints | None = None) -> Floats:
         """`[n, leads, samples]` to `[n, *spec.shape]`."""
-        return _along_time(self._in_time.T, self._leads.T @ gradient, self._lengths[0])
-
-
-def _along_time(weights: scipy.sparse.sparray, signal: Floats, length: int) -> Floats:
-    count, leads, _ = signal.shape
-    mapped: Floats = weights @ signal.swapaxes(1, 2).reshape(-1, leads)
-    return mapped.reshape(count, length, leads).swapaxes(1, 2)
+        gathered = np.empty((len(gradient), *self._shapes[0]), np.float32)
+        for at, row in enumerate(range(len(gradient)) if rows is None else rows):
+            gathered[at] = (self._back_in_time[row] @ (gradient[at].T @ self._leads)).T
+        return gathered
 
 
 def _time_weights(
     spec: BeatSpec, rate_hz: float, samples: int, complexes_s: Floats, changed: Mask
-) -> scipy.sparse.sparray:
-    """`[n * samples, n * spec.samples]`, with a block for each strip."""
+) -> scipy.sparse.csr_array:
+    """`[n * samples, spec.samples]`: one strip's weights after another's."""
     before_s, after_s = -spec.times_s[0], spec.times_s[-1]
     times = np.asarray(complexes_s, np.float64)
     gaps = np.diff(times, prepend=np.nan, append=np.nan)
@@ -85,6 +87,6 @@ def _time_weights(
     kernel *= (fade[used] / kernel.sum(axis=1))[:, None].astype(np.float32)
 
     rows = np.repeat(strip * samples + at[used].astype(int), 2 * reach)
-    columns = strip[:, None] * spec.samples + source.clip(0, spec.samples - 1).astype(int)
-    shape = len(times) * samples, len(times) * spec.samples
+    columns = source.clip(0, spec.samples - 1).astype(int)
+    shape = len(times) * samples, spec.samples
     return scipy.sparse.csr_array((kernel.ravel(), (rows, columns.ravel())), shape)

@@ -1,6 +1,6 @@
 """A predictor's score and gradient as a batch of beats changes."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -27,7 +27,7 @@ class SignalProbe:
     def __call__(self, change: Floats, rows: Ints) -> tuple[Floats, Floats]:
         score, gradient = self._networks.input_gradient(self._head, self._changed(change, rows))
         if self.takes_strips:
-            gradient = self._for_rows(self._overlay.transposed, gradient, rows)
+            gradient = self._overlay.transposed(gradient, rows)
         return score, gradient
 
     def all_scores(self, change: Floats, rows: Ints) -> Floats:
@@ -36,16 +36,8 @@ class SignalProbe:
 
     def _changed(self, change: Floats, rows: Ints) -> Floats:
         changed = self._inputs[rows]
-        changed += self._for_rows(self._overlay, change, rows) if self.takes_strips else change
+        changed += self._overlay(change, rows) if self.takes_strips else change
         return changed
-
-    def _for_rows(self, mapping: Callable[[Floats], Floats], values: Floats, rows: Ints) -> Floats:
-        """The overlay maps the whole batch at once."""
-        if len(rows) == len(self._inputs):
-            return mapping(values)
-        whole = np.zeros((len(self._inputs), *values.shape[1:]), np.float32)
-        whole[rows] = values
-        return mapping(whole)[rows]
 
 
 class LatentProbe:
@@ -66,7 +58,10 @@ class LatentProbe:
         self._networks, self._head, self._decoded, self._keep = networks, head, decoded, keep
         self._by_change = SignalProbe(networks, head, beats, strips)
         is_whole = keep is keep_nothing and networks.is_stepped_whole(head)
-        self._whole = networks.probe(head, beats - decoded) if is_whole else None
+        self._context = networks.context(head, beats - decoded) if is_whole else beats
+        self._whole = networks.probe(head, self._context) if is_whole else None
+        self._fused = networks.graphs.get(f"{head.network}_fused_scores") if is_whole else None
+        self._cost = networks.cost(strips) if self._by_change.takes_strips else 1
 
     def __call__(self, latents: Floats, rows: Ints) -> tuple[Floats, Floats]:
         if self._whole:
@@ -76,16 +71,16 @@ class LatentProbe:
         return score, pull_back(latent=latents, cotangent=self._keep(gradient))[0]
 
     def scores(self, latents: Floats, rows: Ints) -> Floats:
-        """Without the gradient. `rows` rise, and may repeat."""
-        scores, at = np.empty(len(rows), np.float32), np.arange(len(rows))
-        # A strip can take one change at a time.
-        takes_turns = self._by_change.takes_strips
-        turns = at - rows.searchsorted(rows) if takes_turns else at // self._networks.blocks.size
-        for turn in range(turns.max() + 1):
-            own = np.flatnonzero(turns == turn)
-            change = self._change(latents[own], rows[own])
-            scores[own] = self._by_change.all_scores(change, rows[own])[:, self._head.index]
-        return scores
+        """Without the gradient. `rows` may repeat."""
+        size = max(1, self._networks.blocks.size // self._cost)
+        parts = [slice(first, first + size) for first in range(0, len(rows), size)]
+        scores = [self._all_scores(latents[part], rows[part]) for part in parts]
+        return np.concatenate(scores)[:, self._head.index]
+
+    def _all_scores(self, latents: Floats, rows: Ints) -> Floats:
+        if self._fused:
+            return self._fused(latent=latents, context=self._context[rows])[0]
+        return self._by_change.all_scores(self._change(latents, rows), rows)
 
     def _change(self, latents: Floats, rows: Ints) -> Floats:
         return self._keep(self._networks.graphs["decoder"](latent=latents)[0] - self._decoded[rows])

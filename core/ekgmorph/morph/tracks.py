@@ -1,23 +1,19 @@
 """A morph's frames: evenly spaced in score, on the straight lines between its steps."""
 
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ekgmorph.arrays import Floats, Ints
+from ekgmorph.arrays import Floats, Ints, Mask
 
 _NEWTON_STEPS = 3
 
 
-class Point(NamedTuple):
-    latent: Floats
-    score: Floats
-    gradient: Floats
-
-
 class Paths(NamedTuple):
     """The first and last scores are the predictor's own. Those between come from the cubic that has
-    the score and its slope at both ends of the step, and `doubt` is the size of its cubic term.
+    the score and its slope at both ends of the step. `doubt` is the size of its cubic term, less
+    for a frame near either end.
     """
 
     latents: Floats  # [n, frames, latents]
@@ -28,52 +24,55 @@ class Paths(NamedTuple):
 class Track:
     """The points that a batch has visited. Frames are placed among them once, at the end."""
 
-    def __init__(self, start: Point, targets: Floats, frames: int) -> None:
-        self._sign = np.sign(targets - start.score)
-        self._shares = np.linspace(0, 1, frames, dtype=np.float32)
-        self._targets = targets
-        self._rows: list[Ints] = [np.arange(len(targets))]
-        self._points = [start]
-        self._slopes = [np.zeros((2, len(targets)), np.float32)]
+    def __init__(self, start: Floats, score: Floats, targets: Floats) -> None:
+        self._targets, self._steps = targets, np.zeros(len(start), int)
+        none = np.zeros_like(score)
+        self._visits: list[Sequence[Any]] = [
+            (np.arange(len(start)), self._steps.copy(), start, score, none, none)
+        ]
 
-    def extend(self, rows: Ints, before: Point, after: Point) -> None:
-        chord = after.latent - before.latent
-        self._slopes.append(np.array([np.vecdot(chord, own.gradient) for own in (before, after)]))
-        self._rows.append(rows)
-        self._points.append(after)
+    def extend(
+        self, kept: Mask, rows: Ints, latent: Floats, score: Floats, slopes: tuple[Floats, Floats]
+    ) -> None:
+        """`slopes` are what the step would gain at the rates of its two ends."""
+        self._steps[rows] += kept
+        visit = rows, self._steps[rows], latent, score, *slopes
+        self._visits.append(visit if kept.all() else [column[kept] for column in visit])
 
-    def paths(self) -> Paths:
+    def paths(self, frames: int) -> Paths:
         """Frames whose scores were never passed show where the morph stopped."""
-        count, sizes = len(self._targets), list(map(len, self._rows))
-        latent = np.concatenate([point.latent for point in self._points])
-        score = np.concatenate([point.score for point in self._points])
+        rows, steps, latent, score, first, last = map(
+            np.concatenate, zip(*self._visits, strict=True)
+        )
+        count, longest = len(self._targets), self._steps.max() + 1
         # Each morph's points in order, as indices into those. Its last one fills out its row.
-        visits = np.zeros((count, len(sizes)), int)
-        steps = np.repeat(np.arange(len(sizes)), sizes)
-        visits[np.concatenate(self._rows), steps] = np.arange(len(score))
+        visits = np.zeros((count, longest), int)
+        visits[rows, steps] = np.arange(len(score))
         np.maximum.accumulate(visits, axis=1, out=visits)
 
-        start, sign = score[:count, None], self._sign[:, None]
-        wanted = start + (self._targets[:, None] - start) * self._shares
+        start = score[:count, None]
+        sign = np.sign(span := self._targets[:, None] - start)
+        wanted = start + span * (np.arange(frames, dtype=np.float32) / (frames - 1))
         furthest = np.maximum.accumulate(score[visits] * sign, axis=1)
-        step = (furthest[:, None] < (wanted * sign)[..., None]).sum(axis=2)
-        step[:, 0], step[:, -1] = 0, len(sizes)
-        every_row = np.arange(count)[:, None]
-        before = visits[every_row, np.maximum(step - 1, 0)]
-        after = visits[every_row, np.minimum(step, len(sizes) - 1)]
+        step = (furthest.T[..., None] < wanted * sign).sum(axis=0)
+        step[:, 0], step[:, -1] = 0, longest
+        ends = np.minimum([np.maximum(step - 1, 0), step], self._steps[:, None])
+        before, after = visits.take(ends + longest * np.arange(count)[:, None])
 
-        within = np.nonzero(before != after)
+        within = before != after
         scores, shares, doubt = score[before], np.zeros_like(wanted), np.zeros_like(wanted)
-        first, last = np.concatenate(self._slopes, axis=1)[:, after[within]]
-        gain, left = score[after[within]] - scores[within], wanted[within] - scores[within]
-        shares[within], gained, doubt[within] = _along_cubic(gain, first, last, left)
-        scores[within] += gained
+        so_far, reached = scores[within], after[within]
+        shares[within], gained, doubt[within] = _along_cubic(
+            score[reached] - so_far, first[reached], last[reached], wanted[within] - so_far
+        )
+        scores[within] = so_far + gained
 
-        from_here, latents = latent.take(before, axis=0), latent.take(after, axis=0)
-        latents -= from_here
-        latents *= shares[..., None]
-        latents += from_here
-        return Paths(latents, scores, doubt)
+        # One small product for each morph is quicker than several passes over all the frames.
+        blend = np.zeros((count, frames, longest), np.float32)
+        at = ends + longest * np.arange(count * frames).reshape(count, frames)
+        blend.put(at[1], shares)
+        blend.put(at[0], 1 - shares)
+        return Paths(blend @ latent.take(visits, axis=0), scores, doubt)
 
 
 def _along_cubic(
@@ -90,4 +89,4 @@ def _along_cubic(
     for _ in range(_NEWTON_STEPS):
         slope = np.maximum((first + share * (2 * square + 3 * share * cubic)) / gain, 0.2)
         share = (share + (wanted - gained(share)) / gain / slope).clip(0, 1)
-    return share, gained(share), np.abs(cubic) + 1e-30
+    return share, gained(share), np.abs(cubic) * 4 * share * (1 - share) + 1e-30

@@ -4,6 +4,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from onnx import TensorProto
 
 from ekgmorph_trainer.gradients.building import Array, Builder, attributes_of
 from ekgmorph_trainer.gradients.rearranging import scatter_back
@@ -93,9 +94,27 @@ def _transposed_convolution(s: Site) -> str:
 
 
 def _max_pool(s: Site) -> str:
+    kernel = s.attribute("kernel_shape")
+    w, pairs = _Window.of(s, kernel), [1] * (len(kernel) - 1) + [2]
+    if kernel == pairs == w.strides.tolist() and w.spans[-1] == 1 and not w.before.any():
+        return _max_of_pairs(s, w)
     if len(s.node.output) == 1:
         s.node.output.append(s.build.new_name())
     return scatter_back(s, s.node.output[1])
+
+
+def _max_of_pairs(s: Site, w: _Window) -> str:
+    """The usual pooling, without the indices and the scatter that take most of its time."""
+    b, rank = s.build, len(s.shape)
+    single = {"kernel_shape": [1] * len(w.strides), "strides": w.strides.tolist()}
+    earlier = b("MaxPool", s.x, **single)
+    earlier = _resized(b, earlier, 0 * w.inputs, w.outputs + -w.inputs // w.strides)
+    to_earlier = b("Mul", s.g, b("Cast", b("Equal", earlier, s.y), to=TensorProto.FLOAT))
+    halves = (b("Unsqueeze", half, [rank - 1]) for half in (to_earlier, b("Sub", s.g, to_earlier)))
+    both = b("Concat", *halves, axis=rank - 1)
+    both = b("Transpose", both, perm=[*range(rank - 1), rank, rank - 1])
+    both = b("Reshape", both, [-1, s.shape[1], *(w.outputs * w.strides)])
+    return _resized(b, both, 0 * w.inputs, w.inputs - w.outputs * w.strides)
 
 
 def _average_pool(s: Site) -> str:
