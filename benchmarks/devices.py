@@ -51,7 +51,7 @@ def morphing(architecture: str, device: str, beats: Floats) -> None:
     hardware = device.removeprefix("torch:")
     peer = Autograd(own).to(hardware)
     rivals = {
-        "engine": lambda: morph_arrays(networks, beats, request).latents,
+        "engine": lambda: morph_arrays(networks, beats, request).lines.latents(),
         "peer": lambda: peer(torch.from_numpy(beats).to(hardware))[0].cpu().numpy(),
     }
     seconds, paths = median_seconds(rivals, 3)

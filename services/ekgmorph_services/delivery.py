@@ -12,7 +12,7 @@ from ekgmorph.model.networks import Networks
 from ekgmorph.morph.summary import Summary
 from ekgmorph.results.morphs import Morphs, Origin
 from ekgmorph.results.plan import Plan
-from ekgmorph.v1 import data_pb2
+from ekgmorph.v1 import data_pb2, service_pb2
 from ekgmorph.wire.basics import USUAL_MESSAGE_BYTES
 from ekgmorph.wire.results import pack_morphs, unpack_morphs
 
@@ -29,50 +29,60 @@ class Delivery:
     store: Store
     networks: Networks
     plan: Plan
-    as_frames: bool = False
+    view: int = service_pb2.VIEW_LINES
 
     def morphs(self, committed: Committed, outcomes: Sequence[str]) -> list[Morphs]:
-        return list(map(self._unpacked, self._stored(committed, outcomes)))
+        return list(map(self._unpacked, _of_outcomes(self._content(committed), outcomes)))
 
     def messages(
         self, committed: Committed, outcomes: Sequence[str], first_row: int = 0
     ) -> Iterator[data_pb2.Trajectories]:
-        for stored in self._stored(committed, outcomes):
+        content = self._content(committed)
+        is_as_stored = self.view == service_pb2.VIEW_LINES and not first_row
+        for stored in _of_outcomes(content, outcomes):
             count = len(stored.rows)
             pieces: Iterable[tuple[int, data_pb2.Trajectories]] = [(count, stored)]
-            if self.as_frames or first_row or _most_bytes(stored) > _LARGEST_MESSAGE_BYTES:
-                pieces = as_messages(self._unpacked(stored), first_row, as_frames=self.as_frames)
+            fits = (
+                len(content) <= _LARGEST_MESSAGE_BYTES
+                or stored.ByteSize() <= _LARGEST_MESSAGE_BYTES
+            )
+            if not (is_as_stored and fits):
+                pieces = as_messages(self._unpacked(stored), self.view, first_row)
             for sent, message in pieces:
                 is_last = sent >= count
                 chunk, row = committed.first + committed.count * is_last, 0 if is_last else sent
                 message.cursor = f"{chunk}:{row}"
                 yield message
 
-    def _stored(self, committed: Committed, outcomes: Sequence[str]) -> list[data_pb2.Trajectories]:
+    def _content(self, committed: Committed) -> bytes:
         try:
-            content = committed.inline or self.store.get(committed.key)
+            return committed.inline or self.store.get(committed.key)
         except KeyError:
             raise BundleError(
                 "a result of this job is no longer in the store; submit it again"
             ) from None
-        stored = data_pb2.ChunkResult.FromString(content).outcomes
-        return [message for message in stored if message.outcome in outcomes]
 
     def _unpacked(self, message: data_pb2.Trajectories) -> Morphs:
         origin = Origin.of(self.networks.bundle, self.plan.options.course.request(message.outcome))
         return unpack_morphs(message, origin, self.networks.cpu_decoder)
 
 
-def _most_bytes(stored: data_pb2.Trajectories) -> int:
-    """Far quicker than `ByteSize`, which serializes the message."""
-    values = sum(math.prod(own.shape) for own in (stored.starts, stored.latents, stored.strips))
-    return 4 * values + _ROW_BYTES * len(stored.rows)
+def _of_outcomes(content: bytes, outcomes: Sequence[str]) -> list[data_pb2.Trajectories]:
+    stored = data_pb2.ChunkResult.FromString(content).outcomes
+    return [message for message in stored if message.outcome in outcomes]
+
+
+def checked_view(view: int) -> int:
+    if view not in service_pb2.View.values():
+        raise InputError(f"view {view} is unknown; use VIEW_FRAMES, VIEW_LATENTS or VIEW_LINES")
+    return view or service_pb2.VIEW_FRAMES
 
 
 def as_messages(
-    morphs: Morphs, first_row: int = 0, *, as_frames: bool
+    morphs: Morphs, view: int, first_row: int = 0
 ) -> Iterator[tuple[int, data_pb2.Trajectories]]:
     """At least one, each well within gRPC's default size limit, with the row that follows it."""
+    as_frames = view == service_pb2.VIEW_FRAMES
     beat, path = math.prod(morphs.starts.shape[1:]), math.prod(morphs.latents.shape[1:])
     values = (beat * morphs.scores.shape[1] if as_frames else beat + path) + morphs.strips.shape[1]
     step = max(1, _LARGEST_MESSAGE_BYTES // (4 * values + _ROW_BYTES))

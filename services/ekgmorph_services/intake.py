@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from ekgmorph.archives.access import is_under, require_under
 from ekgmorph.archives.listing import check_pseudonym_key, fixed_part, list_entries, pseudonym
-from ekgmorph.beats.rows import BeatRows, Cutting
+from ekgmorph.beats.rows import BeatRows, Cutting, Numbered
 from ekgmorph.beats.sources import Source
 from ekgmorph.errors import InputError, LimitError
 from ekgmorph.model.networks import Networks
@@ -23,6 +23,7 @@ _CHUNK_BYTES = 8 * 2**20
 _CUTTING_COST = 2
 _BEATS_PER_RECORDING = 10
 _RIEMANNIAN_COST = 2
+_FUSED_COST = 0.5  # it is less, but a chunk's results should fit one message
 
 
 @dataclass(frozen=True)
@@ -108,7 +109,8 @@ class Intake:
         self._beats = held[whole:]
 
     def _beats_blob(self, beats: BeatRows) -> Blob:
-        return self._blob(len(beats), pack_beats(beats.signal, beats.rows, strips=beats.strips))
+        rows = () if isinstance(beats.rows, Numbered) else beats.rows
+        return self._blob(len(beats), pack_beats(beats.signal, rows, strips=beats.strips))
 
     def _add_recording(self, recording: data_pb2.Recording) -> Iterator[Blob]:
         self._note("recordings", 1)
@@ -136,7 +138,7 @@ class Intake:
 
     @property
     def _chunk_size(self) -> int:
-        return max(1, self._chunk_morphs // self.weight)
+        return max(1, int(self._chunk_morphs / self.weight))
 
     def _blob(self, count: int, inputs: data_pb2.Inputs) -> Blob:
         blob = Blob(self._chunked, count, inputs.SerializeToString())
@@ -147,12 +149,15 @@ class Intake:
         return blob
 
 
-def beat_cost(plan: Plan, networks: Networks) -> int:
+def beat_cost(plan: Plan, networks: Networks) -> float:
     """In plain morphs."""
     course = plan.options.course
     strip_cost = networks.cost(BeatRows.failed([], plan.cutting(networks.bundle)).strips)
     steering = _RIEMANNIAN_COST if course.direction == "riemannian" else 1
-    return len(plan.outcomes) * strip_cost * steering * (1 + len(course.hold))
+    heads = [networks.manifest.outcomes[name].predictor.head for name in plan.scored]
+    is_fused = all(f"{head.network}_fused" in networks.graphs for head in heads)
+    network_cost = _FUSED_COST if is_fused else strip_cost
+    return len(plan.outcomes) * network_cost * steering * (1 + len(course.hold))
 
 
 def inputs_kind(inputs: data_pb2.Inputs) -> str:

@@ -24,7 +24,13 @@ from ekgmorph.wire.results import pack_summary
 from ekgmorph_services import answers
 from ekgmorph_services.access import CALLER, Context
 from ekgmorph_services.catalogue import Catalogue, describe
-from ekgmorph_services.delivery import Delivery, as_messages, leading_components, parse_cursor
+from ekgmorph_services.delivery import (
+    Delivery,
+    as_messages,
+    checked_view,
+    leading_components,
+    parse_cursor,
+)
 from ekgmorph_services.dispatch import Dispatcher
 from ekgmorph_services.guard import concerning
 from ekgmorph_services.operations import as_operation, own_job
@@ -86,19 +92,19 @@ class MorphService(service_pb2_grpc.MorphServiceServicer):
     async def Morph(
         self, request: service_pb2.MorphRequest, context: Context
     ) -> AsyncIterator[data_pb2.Trajectories]:
-        dispatcher, as_frames = self._dispatcher, _as_frames(request.view)
+        dispatcher, view = self._dispatcher, checked_view(request.view)
         networks = await self._catalogue.find(request.options.model)
         if pooled := await self._pools.morph(networks, request):
             for morphs in pooled:
-                messages = as_messages(morphs, as_frames=as_frames)
-                if as_frames and len(morphs) > 1:
+                messages = as_messages(morphs, view)
+                if view == service_pb2.VIEW_FRAMES and len(morphs) > 1:
                     messages = iter(await asyncio.to_thread(list, messages))
                 for _, message in messages:
                     yield message
             return
         job = await start_call(dispatcher, networks, request.options, request.inputs)
         concerning(job.id)
-        delivery = Delivery(dispatcher.store, networks, job.order.plan, as_frames)
+        delivery = Delivery(dispatcher.store, networks, job.order.plan, view)
         async with contextlib.aclosing(call_results(dispatcher, job)) as results:
             async for committed in results:
                 async for message in _on_thread(
@@ -136,7 +142,7 @@ class MorphService(service_pb2_grpc.MorphServiceServicer):
         record = await own_job(self._dispatcher, request.name)
         outcome = pick_outcome(record.plan.outcomes, request.outcome)
         first, row = parse_cursor(request.cursor)
-        delivery = await self._delivery(record, _as_frames(request.view))
+        delivery = await self._delivery(record, checked_view(request.view))
         async for committed in self._dispatcher.results(record.id, first, record.inputs):
             async for message in _on_thread(delivery.messages(committed, [outcome], row)):
                 yield message
@@ -159,15 +165,9 @@ class MorphService(service_pb2_grpc.MorphServiceServicer):
         wanted = request.components if request.HasField("components") else _USUAL_COMPONENTS
         return pack_summary(leading_components(await asyncio.to_thread(builder.build), wanted))
 
-    async def _delivery(self, record: JobRecord, as_frames: bool = False) -> Delivery:
+    async def _delivery(self, record: JobRecord, view: int = service_pb2.VIEW_LINES) -> Delivery:
         networks = await self._catalogue.find(record.plan.model_digest)
-        return Delivery(self._dispatcher.store, networks, record.plan, as_frames)
-
-
-def _as_frames(view: int) -> bool:
-    if view not in service_pb2.View.values():
-        raise InputError(f"view {view} is unknown; use VIEW_FRAMES or VIEW_LATENTS")
-    return view != service_pb2.VIEW_LATENTS
+        return Delivery(self._dispatcher.store, networks, record.plan, view)
 
 
 async def _on_thread(

@@ -35,7 +35,7 @@ _LONGEST_FILLING_S = 0.03
 class _Kind(NamedTuple):
     plan: Plan
     cutting: Cutting
-    weight: int
+    weight: float
 
 
 @dataclass(eq=False)
@@ -68,7 +68,7 @@ class CallPools:
         if not is_beats or request.options.cohort or (size := request.ByteSize()) > _CALL_BYTES:
             return None
         kind, caller = self._kind(networks, request.options.SerializeToString()), CALLER.get()
-        room = self._dispatcher.settings.chunk_morphs // kind.weight
+        room = int(self._dispatcher.settings.chunk_morphs / kind.weight)
         room = min(room, caller.max_job_inputs, caller.max_queued_inputs)
         beats = checked_beats(inputs.beats, kind.cutting, 0)
         if not 0 < len(beats) <= room:

@@ -49,8 +49,23 @@ class Submission:
         self._dispatcher = dispatcher
         self._has_files = False
         self._abandoned = False
+        self._writing: asyncio.Task[None] | None = None
+
+    async def store_behind(self, blobs: Iterable[Blob]) -> None:
+        """Returns once they are checked: the next message comes in while they are written."""
+        checked = await asyncio.to_thread(list, blobs)
+        await self._caught_up()
+        self._writing = asyncio.create_task(self._write(checked))
 
     async def store(self, blobs: Iterable[Blob]) -> None:
+        await self._caught_up()
+        await self._write(blobs)
+
+    async def _caught_up(self) -> None:
+        if self._writing:
+            await asyncio.shield(self._writing)
+
+    async def _write(self, blobs: Iterable[Blob]) -> None:
         """`blobs` is consumed on a thread, since making them may list a whole archive."""
 
         def write() -> None:
@@ -64,8 +79,16 @@ class Submission:
         await asyncio.to_thread(write)
 
     def abandon(self) -> None:
+        def discard(writing: asyncio.Task[None] | None = None) -> None:
+            if writing and not writing.cancelled():
+                writing.exception()  # seen, so that asyncio doesn't log it
+            self._dispatcher.discard_later(self.id)
+
         self._abandoned = True
-        self._dispatcher.discard_later(self.id)
+        if self._writing:  # a file written after the sweep would be left behind
+            self._writing.add_done_callback(discard)
+        else:
+            discard()
 
 
 def callers_room(dispatcher: Dispatcher) -> Room:
@@ -135,7 +158,7 @@ async def submit_job(
         async for part in parts:
             match part.WhichOneof("part"):
                 case "inputs":
-                    await submission.store(intake.add_inputs(part.inputs))
+                    await submission.store_behind(intake.add_inputs(part.inputs))
                 case "archive":
                     await submission.store(intake.add_archive(part.archive))
                 case "finish":

@@ -1,3 +1,4 @@
+import itertools
 import json
 import shutil
 
@@ -12,11 +13,21 @@ import ekgmorph
 from ekgmorph.errors import BundleError, ConflictError, InputError
 from ekgmorph.morph.frames import Frames
 from ekgmorph.morph.summary import SummaryBuilder
+from ekgmorph.results.morphs import join_morphs
 
 
 @pytest.fixture(scope="module")
 def morphs(model, beats):
     return model.morph(beats[:40], "mi", "high", frames=5)
+
+
+@given(st.lists(st.integers(0, 40), max_size=5), st.none() | st.integers(0, 60))
+def test_parts_join_into_the_whole_whatever_size_was_expected(morphs, cuts, likely_rows):
+    ends = [0, *sorted(cuts), 40]
+    joined = join_morphs((morphs[a:b] for a, b in itertools.pairwise(ends)), likely_rows)
+    assert list(joined.rows) == list(morphs.rows)
+    for name in ("starts", "latents", "scores", "targets", "status"):
+        np.testing.assert_array_equal(getattr(joined, name), getattr(morphs, name))
 
 
 def random_frames(count, seed):

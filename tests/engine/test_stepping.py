@@ -42,17 +42,17 @@ def test_a_plane_is_crossed_in_a_straight_line_with_even_frames(target, frames):
     assert status == ["reached"]
     expected = np.linspace(0, target, frames)
     np.testing.assert_allclose(paths.scores[0], expected, atol=2e-3)
-    np.testing.assert_allclose(paths.latents[0], np.outer(expected, [3, 4]) / 25, atol=1e-3)
+    np.testing.assert_allclose(paths.lines.latents()[0], np.outer(expected, [3, 4]) / 25, atol=1e-3)
 
 
 @pytest.mark.parametrize("target", [0.3, 12.0])
 def test_a_curved_path_is_followed_up_and_down(target):
     paths, status = walk(bowl, [[1.5, 0.8]], [target])
-    x, y = paths.latents[0].T
+    x, y = paths.lines.latents()[0].T
     assert status == ["reached"]
     travelled = np.hypot(x[-1] - x[0], y[-1] - y[0])
     np.testing.assert_allclose(y, 0.8 * (x / 1.5) ** 2, atol=0.05 * travelled)
-    np.testing.assert_allclose(paths.scores[0], bowl(paths.latents[0])[0], atol=1e-4)
+    np.testing.assert_allclose(paths.scores[0], bowl(paths.lines.latents()[0])[0], atol=1e-4)
 
 
 def test_a_summit_below_the_target_stalls_there():
@@ -64,14 +64,14 @@ def test_a_summit_below_the_target_stalls_there():
 def test_a_flat_field_stalls_where_it_started():
     paths, status = walk(lambda z: (0 * z[:, 0], 0 * z), [[1, 2]], [1.0])
     assert status == ["stalled"]
-    assert (paths.latents == [1, 2]).all()
+    assert (paths.lines.latents() == [1, 2]).all()
 
 
 def test_a_morph_stops_inside_the_range_of_real_beats():
     paths, status = walk(plane, [[0, 0], [0, 0]], [100.0, 10.0], radius=5)
     assert status == ["out_of_range", "reached"]
-    assert 4.95 < np.linalg.norm(paths.latents[0], axis=1).max() <= 5
-    np.testing.assert_allclose(paths.scores, paths.latents @ [3, 4], atol=1e-4)
+    assert 4.95 < np.linalg.norm(paths.lines.latents()[0], axis=1).max() <= 5
+    np.testing.assert_allclose(paths.scores, paths.lines.latents() @ [3, 4], atol=1e-4)
 
 
 def test_a_score_that_stops_being_finite_fails_only_its_own_morph():
@@ -81,7 +81,7 @@ def test_a_score_that_stops_being_finite_fails_only_its_own_morph():
 
     paths, status = walk(cliff, [[0, 0], [0, 0]], [10.0, 4.0])
     assert status == ["failed", "reached"]
-    assert np.isfinite(paths.latents).all()
+    assert np.isfinite(paths.lines.latents()).all()
 
 
 def test_a_trend_that_turns_with_the_score_is_integrated_between_evaluations():
@@ -96,7 +96,7 @@ def test_a_trend_that_turns_with_the_score_is_integrated_between_evaluations():
 
     paths, status = walk(along_x, [[0, 0]], [2.0], trends=sideways, knots=(0, 1, 2))
     assert status == ["reached"]
-    np.testing.assert_allclose(paths.latents[0, -1], [2, 1.5], atol=0.05)
+    np.testing.assert_allclose(paths.lines.latents()[0, -1], [2, 1.5], atol=0.05)
     assert len(visited) <= 4
 
 
@@ -116,5 +116,5 @@ def test_wavy_and_kinked_slopes_are_climbed_to_their_targets(seed):
     targets = hills(start)[0] + rng.normal(0, 5, 8)
     paths, status = walk(hills, start, targets)
     assert status == ["reached"] * 8
-    np.testing.assert_allclose(hills(paths.latents[:, -1])[0], targets, atol=0.01)
-    np.testing.assert_array_equal(paths.latents[:, 0], start)
+    np.testing.assert_allclose(hills(paths.lines.latents()[:, -1])[0], targets, atol=0.01)
+    np.testing.assert_array_equal(paths.lines.latents()[:, 0], start)

@@ -82,6 +82,30 @@ def test_a_job_from_submission_to_frames(channel, service, model, beats):
         assert list(service.StreamTrajectories(rest)) == messages[sent:]
 
 
+@pytest.mark.parametrize("frame_count", [2, 17])
+def test_lines_give_the_latents_in_fewer_bytes(service, beats, frame_count):
+    def array(tensor):
+        return np.frombuffer(tensor.data, "<f8" if tensor.type == 2 else "<f4").reshape(
+            tensor.shape
+        )
+
+    options = service_pb2.MorphOptions(outcomes=["age"], by=15, frames=frame_count)
+    parts = [Part(start={"options": options}), Part(inputs=inputs(beats[:40])), FINISH]
+    name = service.SubmitJob(iter(parts)).name
+    (whole,), (lines,) = (
+        service.StreamTrajectories(service_pb2.StreamTrajectoriesRequest(name=name, view=view))
+        for view in (service_pb2.VIEW_LATENTS, service_pb2.VIEW_LINES)
+    )
+    assert not whole.HasField("points")
+    if frame_count == 2:
+        assert lines == whole
+        return
+    points = array(lines.points)
+    columns = [np.interp(array(lines.places), np.arange(len(points)), own) for own in points.T]
+    np.testing.assert_allclose(np.stack(columns, axis=2), array(whole.latents), atol=1e-5)
+    assert lines.ByteSize() < 0.6 * whole.ByteSize()
+
+
 def test_jobs_are_listed_newest_first_in_pages(channel, service, beats):
     names = [
         service.SubmitJob(iter([START, Part(inputs=inputs(beats[:1])), FINISH])).name

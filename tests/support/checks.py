@@ -15,7 +15,7 @@ def run_cli(*arguments, status=0, **keywords):
 
 
 def assert_same_morphs(got, expected):
-    """To rounding. A last correction of 0.1% of a standard deviation may or may not be taken."""
+    """To rounding. A last correction of 0.3% of a standard deviation may or may not be taken."""
     assert list(got.rows) == list(expected.rows)
     assert got.status.tolist() == expected.status.tolist()
     assert got.origin == expected.origin

@@ -81,7 +81,8 @@ def test_exported_gradients_match_autograd(tmp_path, architecture, shape):
         score = fitted.predictors["predictor"].network(residual + fitted.decoder(latents))[:, index]
         (expected,) = torch.autograd.grad(score.sum(), latents)
         head = outcome.predictor.head
-        got = networks.probe(head, residual.numpy())(latents.detach().numpy(), np.arange(7))
+        context = networks.context(head, residual.numpy())
+        got = networks.probe(head, context)(latents.detach().numpy(), np.arange(7))
         np.testing.assert_allclose(got[0], score.detach(), atol=1e-4)
         np.testing.assert_allclose(got[1], expected, atol=1e-4 * float(expected.abs().max()))
 

@@ -13,7 +13,7 @@ from ekgmorph.errors import InputError
 from ekgmorph.files import make_private_folder
 from ekgmorph.model.bundle import Bundle, make_bundle
 from ekgmorph.model.manifest import Head, Scorer
-from ekgmorph.model.networks import Networks, load_networks
+from ekgmorph.model.networks import Networks, fused_files, load_networks
 from ekgmorph.model.trend import trend_file
 from ekgmorph.morph.probes import scores_after, strips_with_overlay
 from ekgmorph_trainer.calibration import describe_scores
@@ -89,7 +89,7 @@ def refit(
         provenance=provenance | {"betas": [attempt._asdict() for attempt in attempts]},
     )
     # A fused graph holds the old decoder.
-    fused = {f"{head.network}_{part}.onnx" for head in every_head for part in ("fused", "context")}
+    fused = fused_files(head.network for head in every_head)
     return make_bundle(manifest, {k: v for k, v in base.graphs.items() if k not in fused} | files)
 
 

@@ -7,12 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 from ekgmorph.beats.collection import rows_of_sources
-from ekgmorph.beats.rows import BeatRows, Cutting, Row, with_flags
+from ekgmorph.beats.rows import BeatRows, Cutting, Numbered, Row, with_flags
 from ekgmorph.beats.sources import Source
 from ekgmorph.jobs.records import Chunk
 from ekgmorph.jobs.store import Store, input_key
 from ekgmorph.model.networks import Networks
-from ekgmorph.results.morphs import morph_rows
+from ekgmorph.results.morphs import morph_along_lines
 from ekgmorph.v1 import data_pb2
 from ekgmorph.wire.basics import unpack_rows, unpack_strips, unpack_tensor
 from ekgmorph.wire.inputs import unpack_source
@@ -40,12 +40,15 @@ def morph_chunks(
     results = [data_pb2.ChunkResult() for _ in chunks]
     counts: list[Counter[str]] = [Counter() for _ in chunks]
     for request, parts in zip(plan.requests, zip(*selections, strict=True), strict=True):
-        merged = morph_rows(networks, BeatRows.join(parts, cutting), request, before_step)
+        beats = BeatRows.join(parts, cutting)
+        merged, lines = morph_along_lines(networks, beats, request, before_step)
         ends = np.cumsum([len(part) for part in parts])
         for part, end, result, counted in zip(parts, ends, results, counts, strict=True):
-            own = merged if len(parts) == 1 else merged[end - len(part) : end]
-            pack_morphs(own, result.outcomes.add())
-            counted.update(f"{request.outcome}:{status}" for status in own.status.tolist())
+            rows = slice(end - len(part), end)
+            own = merged if len(parts) == 1 else merged[rows]
+            pack_morphs(own, result.outcomes.add(), lines=lines.rows(rows))
+            for status, count in Counter(own.status.tolist()).items():
+                counted[f"{request.outcome}:{status}"] = count
     return [
         Finished(r.SerializeToString(), counted) for r, counted in zip(results, counts, strict=True)
     ]
@@ -64,14 +67,15 @@ def _beats_of(
         return BeatRows.failed([Row(str(at), at, reason=reason) for at in positions], cutting)
 
     own = slice(chunk.first - chunk.blob, chunk.first - chunk.blob + chunk.count)
-    recordings, rows = inputs.recordings[own], unpack_rows(inputs.beats.rows[own])
+    recordings = inputs.recordings[own]
+    named = [Row(one.id, at) for one, at in zip(recordings, positions, strict=False)]
+    rows = named or unpack_rows(inputs.beats.rows[own]) or Numbered(positions)
     if chunk.failed_attempts >= MOST_ATTEMPTS:
         reason = (
             f"this input crashed or broke a worker {MOST_ATTEMPTS} times; see the workers' logs"
         )
-        rows = rows or [Row(r.id, at) for r, at in zip(recordings, positions, strict=True)]
         return BeatRows.failed([row._replace(reason=reason) for row in rows], cutting)
-    if rows:
+    if not recordings:
         signal = unpack_tensor(inputs.beats.signal)
         strips = unpack_strips(inputs.beats.strips, len(signal))
         return with_flags(BeatRows(rows, signal[own], strips[own]), cutting.spec)

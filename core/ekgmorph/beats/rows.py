@@ -1,8 +1,9 @@
 """The rows that a morph works on: a beat each, or the reason why an input gave none."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from itertools import pairwise
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,6 +20,30 @@ class Row(NamedTuple):
     beat: int | None = None  # its number within the recording, when every beat was asked for
     flags: tuple[str, ...] = ()
     reason: str = ""  # why it failed
+
+
+@dataclass(frozen=True)
+class Numbered(Sequence[Row]):
+    """Rows that say nothing but their positions, and so need not be made, stored or sent."""
+
+    positions: range
+
+    def __len__(self) -> int:
+        return len(self.positions)
+
+    def __getitem__(self, key: Any) -> Any:
+        at = self.positions[key]
+        return Numbered(at) if isinstance(at, range) else Row(str(at), at)
+
+    def __iter__(self) -> Iterator[Row]:
+        return map(Row, map(str, self.positions), self.positions)
+
+
+def _join_rows(parts: Sequence[Sequence[Row]]) -> Sequence[Row]:
+    ranges = [part.positions for part in parts if isinstance(part, Numbered)]
+    if len(ranges) == len(parts) and all(a.stop == b.start for a, b in pairwise(ranges)):
+        return Numbered(range(ranges[0].start, ranges[-1].stop))
+    return [row for part in parts for row in part]
 
 
 class Cutting(NamedTuple):
@@ -52,7 +77,7 @@ class BeatRows:
         if len(parts) <= 1:
             return parts[0] if parts else BeatRows.failed([], cutting)
         return BeatRows(
-            [row for part in parts for row in part.rows],
+            _join_rows([part.rows for part in parts]),
             np.concatenate([part.signal for part in parts]),
             np.concatenate([part.strips for part in parts]),
         )
@@ -115,7 +140,9 @@ def rows_of_array(
     if rows and len(rows) != len(signal):
         raise InputError(f"there are {len(rows)} rows for {len(signal)} beats; give one for each")
     check_values(signal, first_input)
-    given = enumerate(rows or [Row("", 0)] * len(signal), first_input)
+    if not rows:
+        return BeatRows(Numbered(range(first_input, first_input + len(signal))), signal, strips)
+    given = enumerate(rows, first_input)
     return BeatRows([Row(x.id or str(at), at, x.beat, x.flags) for at, x in given], signal, strips)
 
 

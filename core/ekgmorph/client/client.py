@@ -17,7 +17,7 @@ from ekgmorph.archives.archive import Archive
 from ekgmorph.archives.listing import fixed_part
 from ekgmorph.arrays import Floats
 from ekgmorph.beats.collection import BeatsLike, require_beats
-from ekgmorph.beats.rows import Row
+from ekgmorph.beats.rows import Numbered, Row
 from ekgmorph.beats.sources import names_many
 from ekgmorph.client.connection import Connection
 from ekgmorph.client.credentials import Credentials, PathLike
@@ -31,7 +31,7 @@ from ekgmorph.results.morphs import Morphs, join_morphs
 from ekgmorph.results.plan import Options
 from ekgmorph.spec import BeatSpec
 from ekgmorph.v1 import data_pb2, service_pb2
-from ekgmorph.wire.basics import MAX_PATTERNS, unpack_rows, unpack_spec, unpack_tensor
+from ekgmorph.wire.basics import MAX_PATTERNS, pack_rows, unpack_rows, unpack_spec, unpack_tensor
 from ekgmorph.wire.evidence import unpack_evidence
 from ekgmorph.wire.inputs import is_one_morph, pack_read_options
 from ekgmorph.wire.options import pack_options
@@ -241,7 +241,11 @@ class Client:
         )
 
     def _messages(self, upload: Upload) -> Iterator[tuple[int, data_pb2.Inputs]]:
-        return upload.messages(self.archive_roots if upload.has_files else ())
+        for first, inputs in upload.messages(self.archive_roots if upload.has_files else ()):
+            if first and not upload.has_ids:  # the server numbers each call's beats from 0
+                count = inputs.beats.signal.shape[0]
+                inputs.beats.rows.extend(pack_rows(Numbered(range(first, first + count))))
+            yield first, inputs
 
     def _morph_once(
         self, request: service_pb2.MorphRequest, timeout: float | None

@@ -78,7 +78,9 @@ class Job:
 
     def result(self, timeout: float | None = None, *, outcome: str | None = None) -> Morphs:
         """Wait for all the morphs. The job stays on the server until it is deleted."""
-        return join_morphs(list(self.stream(timeout, outcome=outcome)))
+        status = self.status(timeout)
+        likely_rows = 0 if status.options.cohort else status.inputs
+        return join_morphs(self.stream(timeout, outcome=outcome), likely_rows)
 
     def stream(
         self, timeout: float | None = None, *, outcome: str | None = None
@@ -95,7 +97,7 @@ class Job:
         model = self._connection.model(status.model_digest)
         origin = model.origin(outcome, status.options)
         request = service_pb2.StreamTrajectoriesRequest(
-            name=self._name, outcome=outcome, view=service_pb2.VIEW_LATENTS, cursor=cursor
+            name=self._name, outcome=outcome, view=service_pb2.VIEW_LINES, cursor=cursor
         )
 
         def attempt(left: float | None) -> Iterator[data_pb2.Trajectories]:

@@ -8,7 +8,7 @@ from ekgmorph.archives.access import is_under
 from ekgmorph.archives.archive import Archive
 from ekgmorph.arrays import Floats
 from ekgmorph.beats.collection import Beats, BeatsLike, sort_input
-from ekgmorph.beats.rows import Row, check_values
+from ekgmorph.beats.rows import check_values
 from ekgmorph.beats.sources import RecordingFile, Source
 from ekgmorph.v1 import data_pb2
 from ekgmorph.wire.basics import MAX_CALL_INPUTS, USUAL_MESSAGE_BYTES
@@ -23,6 +23,10 @@ class Upload:
         self._given: Beats | Floats | Iterable[Source] = (
             list(given) if isinstance(given, Iterator) else given
         )
+
+    @property
+    def has_ids(self) -> bool:
+        return not isinstance(self._given, np.ndarray)
 
     @property
     def has_files(self) -> bool:
@@ -50,7 +54,7 @@ def _beat_messages(signal: Floats, beats: Beats | None) -> Iterator[tuple[int, d
         if beats is not None:
             yield first, pack_beats(part, beats.rows[here], beats.spec, beats.strips[here])
         else:
-            yield first, pack_beats(part, [Row(str(first + i), 0) for i in range(len(part))])
+            yield first, pack_beats(part)
 
 
 def _recording_messages(

@@ -35,7 +35,7 @@ def raw_ascent(networks: Networks, beats: BeatRows, request: MorphRequest) -> tu
     paths, status = follow(
         Field(field), start, at_start, targets, frames=2, tolerance=tolerance, radius=np.inf
     )
-    return beats.signal + as_change(paths.latents[:, -1]), status == REACHED
+    return beats.signal + as_change(paths.lines.latents()[:, -1]), status == REACHED
 
 
 def random_move(

@@ -30,7 +30,7 @@ class NewJob:
     order: Order
     lane: Lane
     chunk_sizes: list[int]
-    weight: int
+    weight: float
     inline: bytes = b""
     request_id: str = ""
     fingerprint: str = ""

@@ -192,6 +192,12 @@ class Networks:
         )
 
 
+def fused_files(networks: Iterable[str]) -> set[str]:
+    """The optional graphs that hold both the decoder and one of these networks."""
+    parts = ("fused", "fused_scores", "context")
+    return {f"{network}_{part}.onnx" for network in networks for part in parts}
+
+
 def disagreement(candidate: Networks, reference: Networks) -> float:
     """The largest difference on fixed inputs, as a share of that output's largest value."""
     pairs = zip(candidate.exercise(), reference.exercise(), strict=True)

@@ -11,6 +11,7 @@ from ekgmorph.model.networks import Networks
 from ekgmorph.morph.directions import Direction, make_direction
 from ekgmorph.morph.flow import Slope
 from ekgmorph.morph.keeping import Keep, keep_for
+from ekgmorph.morph.polylines import Polylines
 from ekgmorph.morph.probes import LatentProbe
 from ekgmorph.morph.request import MorphRequest
 from ekgmorph.morph.stepping import ALREADY_THERE, FAILED, OUT_OF_RANGE, REACHED, Field, follow
@@ -24,7 +25,7 @@ _MOST_DOUBT = 0.05
 class Trajectories(NamedTuple):
     """Scores and targets are in the outcome's unit; `status` indexes `STATUSES`."""
 
-    latents: Floats  # [n, frames, latents]
+    lines: Polylines
     scores: Floats  # [n, frames]
     targets: Floats  # [n]
     status: Ints  # [n]
@@ -38,40 +39,55 @@ def morph_arrays(
     strips: Floats | None = None,
     before_step: Callable[[], None] | None = None,
     latents: Floats | None = None,
+    into: Floats | None = None,
 ) -> Trajectories:
     """Morph `[n, *shape]`. Rows that are not finite fail. `before_step` may raise, to cancel.
 
     Paths start at the beats' encodings, or at `latents`. With beats that are those latents
-    decoded, the frames are the decoder's own, as in the paper.
+    decoded, the frames are the decoder's own, as in the paper. Given `into`, the frames' latents
+    are written there as each block ends, and no lines are kept.
     """
-    count = len(beats)
-    width = len(networks.latent_covariance)
+    count, width = len(beats), len(networks.latent_covariance)
     strips = networks.strips_for([request.outcome, *request.held], count, strips)
     keep = keep_for(request, networks.manifest.spec)
     direction = make_direction(request.direction, networks, request.outcome, keep)
     morph = _Morph(networks, request, direction, keep, before_step)
-    result = Trajectories(
-        np.empty((count, request.frames, width), np.float32),
-        np.full((count, request.frames), np.nan),
-        np.full(count, np.nan),
-        np.full(count, FAILED),
-        np.zeros(count, bool),
-    )
 
-    def morph_block(block: slice) -> None:
-        finite = np.isfinite(beats[block]).all(axis=tuple(range(1, beats.ndim)))
-        result.latents[block][~finite] = np.nan
-        if finite.any():
-            rows = block if finite.all() else block.start + np.flatnonzero(finite)
-            with np.errstate(all="ignore"):  # overflow ends as the status `failed`
-                part = morph.run(
-                    beats[rows], strips[rows], None if latents is None else latents[rows]
-                )
-            for whole, column in zip(result, part, strict=True):
-                whole[rows] = column
+    def morph_finite(block: slice) -> Trajectories:
+        finite = np.asarray(np.isfinite(beats[block]).all(axis=tuple(range(1, beats.ndim))))
+        if not finite.any():
+            return _failed(len(finite), request.frames, width)
+        rows = block if finite.all() else block.start + np.flatnonzero(finite)
+        with np.errstate(all="ignore"):  # overflow ends as the status `failed`
+            part = morph.run(beats[rows], strips[rows], None if latents is None else latents[rows])
+        if finite.all():
+            return part
+        both, order = _join([_failed(1, request.frames, width), part]), np.cumsum(finite) * finite
+        lines = both.lines._replace(places=both.lines.places[order])
+        return Trajectories._make([lines, *(column[order] for column in both[1:])])
 
-    networks.blocks.map(morph_block, count, networks.cost(strips))
-    return result
+    def morph_block(block: slice) -> Trajectories:
+        part = morph_finite(block)
+        if into is None:
+            return part
+        part.lines.latents(into[block])
+        return part._replace(lines=_failed(0, request.frames, width).lines)
+
+    parts = networks.blocks.map(morph_block, count, networks.cost(strips))
+    return _join(parts or [_failed(0, request.frames, width)])
+
+
+def _failed(count: int, frames: int, width: int) -> Trajectories:
+    lines = Polylines(np.full((1, width), np.nan, np.float32), np.zeros((count, frames)))
+    scores, targets = np.full((count, frames), np.nan), np.full(count, np.nan)
+    return Trajectories(lines, scores, targets, np.full(count, FAILED), np.zeros(count, bool))
+
+
+def _join(parts: list[Trajectories]) -> Trajectories:
+    if len(parts) == 1:
+        return parts[0]
+    lines, *columns = zip(*parts, strict=True)
+    return Trajectories(Polylines.join(lines), *map(np.concatenate, columns))
 
 
 class _Morph(NamedTuple):
@@ -124,12 +140,13 @@ class _Morph(NamedTuple):
         most_doubt = _MOST_DOUBT * reference.std * outcome.predictor.is_smooth
         rows, frames = np.nonzero(paths.doubt > most_doubt)
         if len(rows):
-            paths.scores[rows, frames] = probe.scores(paths.latents[rows, frames], rows)
+            doubtful = paths.lines.at(paths.lines.places[rows, frames])
+            paths.scores[rows, frames] = probe.scores(doubtful, rows)
         status[(status == REACHED) & (fenced != targets)] = OUT_OF_RANGE
         status[already_there] = ALREADY_THERE
         status[impossible] = FAILED
         return Trajectories(
-            paths.latents,
+            paths.lines,
             outcome.to_unit(paths.scores),
             np.where(impossible, np.nan, outcome.to_unit(targets)),
             status,

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ekgmorph.arrays import Floats, Ints, Mask
+from ekgmorph.morph.polylines import Polylines
 
 _NEWTON_STEPS = 3
 
@@ -16,7 +17,7 @@ class Paths(NamedTuple):
     for a frame near either end.
     """
 
-    latents: Floats  # [n, frames, latents]
+    lines: Polylines
     scores: Floats  # [n, frames]
     doubt: Floats  # [n, frames]
 
@@ -67,12 +68,10 @@ class Track:
         )
         scores[within] = so_far + gained
 
-        # One small product for each morph is quicker than several passes over all the frames.
-        blend = np.zeros((count, frames, longest), np.float32)
-        at = ends + longest * np.arange(count * frames).reshape(count, frames)
-        blend.put(at[1], shares)
-        blend.put(at[0], 1 - shares)
-        return Paths(blend @ latent.take(visits, axis=0), scores, doubt)
+        is_visited = np.arange(longest) <= self._steps[:, None]
+        firsts = np.cumsum(self._steps + 1) - self._steps - 1
+        places = (firsts[:, None] + ends[0]) + np.nan_to_num(shares).astype(np.float64)
+        return Paths(Polylines(latent.take(visits[is_visited], axis=0), places), scores, doubt)
 
 
 def _along_cubic(

@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -20,6 +20,7 @@ from ekgmorph.model.networks import Networks
 from ekgmorph.morph.engine import morph_arrays
 from ekgmorph.morph.frames import Frames
 from ekgmorph.morph.keeping import Keep, keep_for
+from ekgmorph.morph.polylines import Polylines
 from ekgmorph.morph.request import MorphRequest
 from ekgmorph.morph.stepping import FAILED, STATUSES
 from ekgmorph.morph.summary import Summary, SummaryBuilder
@@ -126,43 +127,67 @@ class Morphs:
 
 
 _ARRAYS = ("starts", "latents", "scores", "targets", "status", "strips")
+_STATUS_TYPE = np.array(STATUSES).dtype
 
 
-def join_morphs(parts: Sequence[Morphs]) -> Morphs:
-    columns: dict[str, Any] = {
-        name: np.concatenate([getattr(part, name) for part in parts]) for name in _ARRAYS
-    }
-    rows = [row for part in parts for row in part.rows]
-    devices = tuple(sorted({device for part in parts for device in part.devices}))
-    return replace(parts[0], rows=rows, devices=devices, **columns)
+def join_morphs(parts: Iterable[Morphs], likely_rows: int | None = None) -> Morphs:
+    """Given `likely_rows`, each part is dropped once it is copied, which halves the memory used."""
+    if likely_rows is None:
+        likely_rows = sum(map(len, parts := list(parts)))
+    rows: list[Row] = []
+    devices: set[str] = set()
+    columns: dict[str, Any] = {}
+    for part in parts:
+        first, end = len(rows), len(rows) + len(part)
+        for name in _ARRAYS:
+            own, whole = getattr(part, name), columns.get(name)
+            if whole is None or len(whole) < end:
+                size = max(likely_rows, end + first)
+                kind = _STATUS_TYPE if name == "status" else own.dtype
+                columns[name] = np.empty((size, *own.shape[1:]), kind)
+                if whole is not None:
+                    columns[name][:first] = whole[:first]
+            columns[name][first:end] = own
+        rows += part.rows
+        devices.update(part.devices)
+    columns = {name: whole[: len(rows)] for name, whole in columns.items()}
+    return replace(part, rows=rows, devices=tuple(sorted(devices)), **columns)
 
 
-def morph_rows(
+def morph_rows(networks: Networks, beats: BeatRows, request: MorphRequest) -> Morphs:
+    shape = len(beats), request.frames, len(networks.latent_covariance)
+    return morph_along_lines(networks, beats, request, None, np.empty(shape, np.float32))[0]
+
+
+def morph_along_lines(
     networks: Networks,
     beats: BeatRows,
     request: MorphRequest,
-    before_step: Callable[[], None] | None = None,
-) -> Morphs:
+    before_step: Callable[[], None] | None,
+    into: Floats | None = None,
+) -> tuple[Morphs, Polylines]:
+    """Without `into`, the morphs have no latents, and the lines stand for them."""
     strips = networks.strips_for([request.outcome, *request.held], len(beats), beats.strips)
-    result = morph_arrays(networks, beats.signal, request, strips, before_step)
+    result = morph_arrays(networks, beats.signal, request, strips, before_step, into=into)
     rows = list(beats.rows)
     for index in np.flatnonzero(result.poorly_reconstructed):
         rows[index] = rows[index]._replace(flags=(*rows[index].flags, "poor_reconstruction"))
     for index in np.flatnonzero(result.status == FAILED):
         if not rows[index].reason:
             rows[index] = rows[index]._replace(reason=_why_failed(result.scores[index, 0], request))
-    return Morphs(
+    morphs = Morphs(
         Origin.of(networks.bundle, request),
         networks.cpu_decoder,
         rows,
         beats.signal,
-        result.latents,
+        np.empty((len(beats), request.frames, 0), np.float32) if into is None else into,
         result.scores,
         result.targets,
         np.array(STATUSES)[result.status],
         strips,
         (networks.device,),
     )
+    return morphs, result.lines
 
 
 def _why_failed(start_score: float, request: MorphRequest) -> str:

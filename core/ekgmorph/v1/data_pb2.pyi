@@ -447,6 +447,8 @@ class Trajectories(_message.Message):
     LATENTS_FIELD_NUMBER: _builtins.int
     CURSOR_FIELD_NUMBER: _builtins.int
     STRIPS_FIELD_NUMBER: _builtins.int
+    POINTS_FIELD_NUMBER: _builtins.int
+    PLACES_FIELD_NUMBER: _builtins.int
     outcome: _builtins.str
     model_digest: _builtins.str
     cursor: _builtins.str
@@ -473,15 +475,23 @@ class Trajectories(_message.Message):
 
     @_builtins.property
     def starts(self) -> Global___Tensor:
-        """[n, leads, samples]. In VIEW_LATENTS only."""
+        """[n, leads, samples]. Not in VIEW_FRAMES."""
 
     @_builtins.property
     def latents(self) -> Global___Tensor:
-        """[n, frames, latents]. In VIEW_LATENTS only."""
+        """[n, frames, latents]. In VIEW_LATENTS, and in VIEW_LINES when there are no `points`."""
 
     @_builtins.property
     def strips(self) -> Global___Tensor:
         """The source strips, in a form that only Explain reads, if a predictor scored whole strips."""
+
+    @_builtins.property
+    def points(self) -> Global___Tensor:
+        """[points, latents]: the corners of the latent paths. In VIEW_LINES only."""
+
+    @_builtins.property
+    def places(self) -> Global___Tensor:
+        """[n, frames], float64. At 2.25, a frame's latent is a quarter of the way from point 2 to point 3."""
 
     def __init__(
         self,
@@ -498,10 +508,12 @@ class Trajectories(_message.Message):
         latents: Global___Tensor | None = ...,
         cursor: _builtins.str | None = ...,
         strips: Global___Tensor | None = ...,
+        points: Global___Tensor | None = ...,
+        places: Global___Tensor | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["frames", b"frames", "latents", b"latents", "scores", b"scores", "starts", b"starts", "strips", b"strips", "targets", b"targets"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["frames", b"frames", "latents", b"latents", "places", b"places", "points", b"points", "scores", b"scores", "starts", b"starts", "strips", b"strips", "targets", b"targets"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["cursor", b"cursor", "devices", b"devices", "frames", b"frames", "latents", b"latents", "model_digest", b"model_digest", "outcome", b"outcome", "rows", b"rows", "scores", b"scores", "starts", b"starts", "status", b"status", "strips", b"strips", "targets", b"targets"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cursor", b"cursor", "devices", b"devices", "frames", b"frames", "latents", b"latents", "model_digest", b"model_digest", "outcome", b"outcome", "places", b"places", "points", b"points", "rows", b"rows", "scores", b"scores", "starts", b"starts", "status", b"status", "strips", b"strips", "targets", b"targets"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -34,6 +34,10 @@ class _ViewEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_View.ValueType],
     """Far smaller. Frame t is starts + decoder(latents[t]) - decoder(latents[0]), less
     any change in what is kept.
     """
+    VIEW_LINES: _View.ValueType  # 3
+    """As VIEW_LATENTS, but a message may have `points` and `places` instead of `latents`, and is then
+    about half the size.
+    """
 
 class View(_View, metaclass=_ViewEnumTypeWrapper): ...
 
@@ -43,6 +47,10 @@ VIEW_FRAMES: View.ValueType  # 1
 VIEW_LATENTS: View.ValueType  # 2
 """Far smaller. Frame t is starts + decoder(latents[t]) - decoder(latents[0]), less
 any change in what is kept.
+"""
+VIEW_LINES: View.ValueType  # 3
+"""As VIEW_LATENTS, but a message may have `points` and `places` instead of `latents`, and is then
+about half the size.
 """
 Global___View: _TypeAlias = View  # noqa: Y015
 

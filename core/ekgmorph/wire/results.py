@@ -1,10 +1,12 @@
 """Morphs and their summaries as messages."""
 
 import math
+from typing import Any
 
 import numpy as np
 
 from ekgmorph.model.executor import Graph
+from ekgmorph.morph.polylines import Polylines
 from ekgmorph.morph.stepping import STATUSES
 from ekgmorph.morph.summary import Summary
 from ekgmorph.results.morphs import Morphs, Origin
@@ -25,28 +27,45 @@ _SUMMARY_ARRAYS = ("mean", "std", "eigenvalues", "components")
 
 
 def pack_morphs(
-    morphs: Morphs, message: data_pb2.Trajectories, *, as_frames: bool = False
+    morphs: Morphs,
+    message: data_pb2.Trajectories,
+    *,
+    as_frames: bool = False,
+    lines: Polylines | None = None,
 ) -> data_pb2.Trajectories:
+    """`lines` stand for the morphs' latents."""
     message.outcome = morphs.outcome
     message.model_digest = morphs.origin.model_digest
     message.devices[:] = morphs.devices
     message.rows.extend(pack_rows(morphs.rows))
     message.status[:] = [_STATUS_NUMBERS[status] for status in morphs.status.tolist()]
-    for name in ("scores", "targets", *(("frames",) if as_frames else ("starts", "latents"))):
-        pack_tensor(np.asarray(getattr(morphs, name)), getattr(message, name))
+    tensors: dict[str, Any] = {"scores": morphs.scores, "targets": morphs.targets}
+    if as_frames:
+        tensors["frames"] = np.asarray(morphs.frames)
+    elif lines and len(lines.points) < lines.places.size:
+        tensors |= {"starts": morphs.starts, "points": lines.points, "places": lines.places}
+    else:
+        latents = lines.latents() if lines else morphs.latents
+        tensors |= {"starts": morphs.starts, "latents": latents}
+    for name, tensor in tensors.items():
+        pack_tensor(tensor, getattr(message, name))
     if morphs.strips.shape[1]:
         pack_tensor(morphs.strips, message.strips)
     return message
 
 
 def unpack_morphs(message: data_pb2.Trajectories, origin: Origin, decoder: Graph) -> Morphs:
-    """From a message in the latent view."""
+    """From a message in any view but that of frames."""
+    if message.HasField("latents"):
+        latents = unpack_tensor(message.latents)
+    else:
+        latents = Polylines(unpack_tensor(message.points), unpack_tensor(message.places)).latents()
     return Morphs(
         origin,
         decoder,
         unpack_rows(message.rows),
         unpack_tensor(message.starts),
-        unpack_tensor(message.latents),
+        latents,
         unpack_tensor(message.scores),
         unpack_tensor(message.targets),
         np.array([_STATUS_NAMES[number] for number in message.status], str),

@@ -89,7 +89,8 @@ def _morph(networks: Networks, beats: Floats, to: str) -> Summary:
     paths = morph_arrays(networks, starts, request, latents=latents[chosen])
     builder = SummaryBuilder(_SPEC.shape)
     builder.add(
-        Frames(starts, paths.latents, networks.cpu_decoder), np.array(STATUSES)[paths.status]
+        Frames(starts, paths.lines.latents(), networks.cpu_decoder),
+        np.array(STATUSES)[paths.status],
     )
     return builder.build()
 

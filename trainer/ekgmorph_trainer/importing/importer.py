@@ -15,7 +15,7 @@ from ekgmorph.errors import ConflictError, InputError
 from ekgmorph.evaluation.metrics import r_squared
 from ekgmorph.model.bundle import Bundle, make_bundle, read_bundle, sha256, write_bundle
 from ekgmorph.model.manifest import NAME_PATTERN, Head, Kind, Outcome, Reference, Scorer
-from ekgmorph.model.networks import Networks, load_networks
+from ekgmorph.model.networks import Networks, fused_files, load_networks
 from ekgmorph.model.strips import StripSpec, unpack_strips
 from ekgmorph.model.trend import trend_file
 from ekgmorph.morph.probes import scores_after
@@ -129,8 +129,10 @@ def _with_graphs(
         f"{file}.onnx": with_planar_convolutions(own).SerializeToString()
         for file, own in models.items()
     }
-    if clashes := {file.lower() for file in graphs} & {file.lower() for file in base.files}:
-        raise InputError(f"the bundle already has a file {clashes.pop()}; choose another name")
+    others = fused_files(own.predictor.head.network for own in base.manifest.outcomes.values())
+    ours, taken = {*graphs, *fused_files([network])}, {*base.files, *others}
+    if clashes := {file.lower() for file in ours} & {file.lower() for file in taken}:
+        raise InputError(f"the bundle has a use for the file {min(clashes)}; choose another name")
     strip = {network: StripSpec(layout.leads, layout.rate_hz, layout.samples)}
     manifest = base.manifest
     origin = {"base": base.digest, "graph": sha256(theirs.SerializeToString()), "as": described}
