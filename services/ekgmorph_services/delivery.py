@@ -18,6 +18,7 @@ from ekgmorph.wire.results import pack_morphs, unpack_morphs
 
 # Room for a row's id, flags, reason and scores.
 _ROW_BYTES = 4096
+_VIEWS = frozenset(service_pb2.View.values())
 _LARGEST_MESSAGE_BYTES = USUAL_MESSAGE_BYTES * 7 // 4
 _LARGEST_SUMMARY_BYTES = 4 * 2**20 - 4096
 
@@ -73,7 +74,7 @@ def _of_outcomes(content: bytes, outcomes: Sequence[str]) -> list[data_pb2.Traje
 
 
 def checked_view(view: int) -> int:
-    if view not in service_pb2.View.values():
+    if view not in _VIEWS:
         raise InputError(f"view {view} is unknown; use VIEW_FRAMES, VIEW_LATENTS or VIEW_LINES")
     return view or service_pb2.VIEW_FRAMES
 

@@ -12,11 +12,12 @@ from redis.backoff import NoBackoff
 
 from ekgmorph.errors import Error, JobStateError, NotFoundError
 from ekgmorph.jobs.checks import check_pairing, needs_fsync_wait
-from ekgmorph.jobs.connections import client_options, connect_redis, plain_url
+from ekgmorph.jobs.connections import client_options, connect_redis, plain_url, redis_errors
 from ekgmorph.jobs.ledger import CHANGES, Ledger
 from ekgmorph.jobs.records import Committed, JobRecord, NewJob, Room
 from ekgmorph.jobs.settings import Settings
 from ekgmorph.jobs.store import Store, job_folder
+from ekgmorph.jobs.transitions import SCRIPT, Answer, Transition, creation, deletion, results_from
 from ekgmorph.jobs.wakeups import SWEEP_EVERY_S, make_celery, sweep, wake_worker
 
 # Notifications can be lost with a connection, so a waiter also looks this often.
@@ -27,7 +28,7 @@ log = logging.getLogger(__name__)
 
 
 class Dispatcher:
-    """Redis, the store and Celery all block, so each call to them is made on a thread."""
+    """The store, Celery and `Ledger` all block, so each call to them is made on a thread."""
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
@@ -40,6 +41,7 @@ class Dispatcher:
             health_check_interval=10,
             **client_options(settings),
         )
+        self._script = self.async_redis.register_script(SCRIPT)
         self._celery = make_celery(settings)
         self._wakeup_wanted = asyncio.Event()
         self._waiters: defaultdict[str, set[asyncio.Event]] = defaultdict(set)
@@ -53,7 +55,10 @@ class Dispatcher:
                 group.create_task(forever)
 
     async def create(self, job: NewJob, room: Room) -> str:
-        job_id, wake = await asyncio.to_thread(self._create, job, room)
+        if job.lane == "batch":
+            job_id, wake = await asyncio.to_thread(self._create_on_disk, job, room)
+        else:
+            job_id, wake = await self._make(creation(job, room))
         if wake:
             self._wakeup_wanted.set()
         return job_id
@@ -74,9 +79,7 @@ class Dispatcher:
         """Results in input order, waiting for those that are still to come."""
         with self.changes(job) as changed:
             while first < inputs:
-                state, found = await asyncio.to_thread(
-                    self.ledger.results, job, first, _RESULTS_PER_LOOK
-                )
+                state, found = await self._make(results_from(job, first, _RESULTS_PER_LOOK))
                 for committed in found:
                     yield committed
                     first += committed.count
@@ -88,12 +91,12 @@ class Dispatcher:
                     raise JobStateError("the cursor is not from this job; start with none")
                 await wait_for_change(changed)
 
-    def delete(self, job: str, *, has_files: bool = True) -> None:
-        """Blocks. If the files can't go now, the ledger has noted them for a later sweep."""
-        self.ledger.delete(job)
+    async def delete(self, job: str, *, has_files: bool = True) -> None:
+        """If the files can't go now, the ledger has noted them for a later sweep."""
+        await self._make(deletion(job))
         if has_files:
             with contextlib.suppress(Error):
-                self.store.delete_folder(job_folder(job))
+                await asyncio.to_thread(self.store.delete_folder, job_folder(job))
 
     def discard_later(self, job: NewJob | str) -> None:
         """Drop a waiting call's job, or an upload that became no job, without delaying the caller.
@@ -101,28 +104,33 @@ class Dispatcher:
         Should this fail, the ledger's expiry does the same later.
         """
 
-        def discard() -> None:
+        async def discard() -> None:
             with contextlib.suppress(Error):
                 if isinstance(job, NewJob):
                     with contextlib.suppress(NotFoundError):
-                        self.delete(job.id, has_files=not job.inline)
+                        await self.delete(job.id, has_files=not job.inline)
                         return
-                self.ledger.abandon_upload(job.id if isinstance(job, NewJob) else job)
+                upload = job.id if isinstance(job, NewJob) else job
+                await asyncio.to_thread(self.ledger.abandon_upload, upload)
 
-        chore = asyncio.create_task(asyncio.to_thread(discard))
+        chore = asyncio.create_task(discard())
         self._chores.add(chore)
         chore.add_done_callback(self._chores.discard)
 
     def _needs_fsync_wait(self) -> bool:
         return not self.settings.trust_redis and needs_fsync_wait(self.ledger.redis)
 
-    def _create(self, job: NewJob, room: Room) -> tuple[str, bool]:
+    async def _make(self, transition: Transition[Answer]) -> Answer:
+        with redis_errors():
+            return transition.read(await self._script(args=transition.arguments))
+
+    def _create_on_disk(self, job: NewJob, room: Room) -> tuple[str, bool]:
         return self.ledger.create(
             job,
             room,
             retention_s=3600 * self.settings.retention_hours,
             # Asked each time, since Redis may have come back with other settings.
-            await_fsync=job.lane == "batch" and self._needs_fsync_wait(),
+            await_fsync=self._needs_fsync_wait(),
         )
 
     @contextlib.contextmanager

@@ -26,7 +26,6 @@ from ekgmorph_services.access import CALLER, Context
 from ekgmorph_services.catalogue import Catalogue, describe
 from ekgmorph_services.delivery import (
     Delivery,
-    as_messages,
     checked_view,
     leading_components,
     parse_cursor,
@@ -94,13 +93,9 @@ class MorphService(service_pb2_grpc.MorphServiceServicer):
     ) -> AsyncIterator[data_pb2.Trajectories]:
         dispatcher, view = self._dispatcher, checked_view(request.view)
         networks = await self._catalogue.find(request.options.model)
-        if pooled := await self._pools.morph(networks, request):
-            for morphs in pooled:
-                messages = as_messages(morphs, view)
-                if view == service_pb2.VIEW_FRAMES and len(morphs) > 1:
-                    messages = iter(await asyncio.to_thread(list, messages))
-                for _, message in messages:
-                    yield message
+        if pooled := await self._pools.morph(networks, request, view):
+            for message in pooled:
+                yield message
             return
         job = await start_call(dispatcher, networks, request.options, request.inputs)
         concerning(job.id)

@@ -99,5 +99,5 @@ class Operations(operations_pb2_grpc.OperationsServicer):  # type: ignore[misc]
         self, request: operations_pb2.DeleteOperationRequest, context: Context
     ) -> empty_pb2.Empty:
         job = await own_job(self._dispatcher, request.name)
-        await asyncio.to_thread(self._dispatcher.delete, job.id)
+        await self._dispatcher.delete(job.id)
         return empty_pb2.Empty()

@@ -5,12 +5,13 @@ import signal
 import ssl
 import time
 from concurrent.futures import ThreadPoolExecutor
+from typing import Any
 
 import grpc
 import uvloop
 from google.longrunning import operations_pb2_grpc
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
-from grpc_reflection.v1alpha import reflection
+from grpc_reflection.v1alpha import reflection, reflection_pb2_grpc
 
 from ekgmorph.addresses import is_loopback, split_address
 from ekgmorph.client.credentials import read_pem
@@ -63,12 +64,16 @@ async def _serve(settings: Settings, credentials: grpc.ServerCredentials | None)
 
     guard = Guard(Gate(settings, dispatcher.async_redis), metrics.calls)
     server = grpc.aio.server(options=list(_OPTIONS.items()), interceptors=[guard])
-    service_pb2_grpc.add_MorphServiceServicer_to_server(MorphService(dispatcher, catalogue), server)
-    operations_pb2_grpc.add_OperationsServicer_to_server(Operations(dispatcher), server)
-    health_pb2_grpc.add_HealthServicer_to_server(condition.health, server)
-    reflection.enable_server_reflection(
-        (*_OUR_SERVICES, health.SERVICE_NAME, reflection.SERVICE_NAME), server
+    by_name: Any = _ByName(server)
+    service_pb2_grpc.add_MorphServiceServicer_to_server(
+        MorphService(dispatcher, catalogue), by_name
     )
+    operations_pb2_grpc.add_OperationsServicer_to_server(Operations(dispatcher), by_name)
+    health_pb2_grpc.add_HealthServicer_to_server(condition.health, by_name)
+    described = reflection.aio.ReflectionServicer(
+        (*_OUR_SERVICES, health.SERVICE_NAME, reflection.SERVICE_NAME)
+    )
+    reflection_pb2_grpc.add_ServerReflectionServicer_to_server(described, by_name)
     try:
         if credentials:
             port = server.add_secure_port(settings.listen, credentials)
@@ -98,6 +103,19 @@ async def _serve(settings: Settings, credentials: grpc.ServerCredentials | None)
         await server.stop(_GRACE_S)
         for task in background:
             task.cancel()
+
+
+class _ByName:
+    """Leaves a server's methods unregistered, and so looked up by name.
+
+    For each call that it accepts, `grpc.aio` waits anew on every registered method (grpc#43461).
+    """
+
+    def __init__(self, server: grpc.aio.Server) -> None:
+        self.add_generic_rpc_handlers = server.add_generic_rpc_handlers
+
+    def add_registered_method_handlers(self, *_: object) -> None:
+        pass
 
 
 def _credentials(settings: Settings) -> grpc.ServerCredentials | None:

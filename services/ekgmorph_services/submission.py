@@ -6,9 +6,9 @@ import uuid
 from collections.abc import AsyncGenerator, AsyncIterator, Iterable
 
 from ekgmorph.errors import DeadlineError, InputError, NotFoundError, UnavailableError
-from ekgmorph.jobs.ledger import CALL_LIFETIME_S
 from ekgmorph.jobs.records import Committed, NewJob, Order, Room
 from ekgmorph.jobs.store import input_key
+from ekgmorph.jobs.transitions import CALL_LIFETIME_S
 from ekgmorph.model.networks import Networks
 from ekgmorph.results.plan import make_plan
 from ekgmorph.v1 import data_pb2, service_pb2

@@ -4,28 +4,32 @@ import contextlib
 import functools
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from importlib import resources
 from typing import Any
 
 import msgspec
 import redis
 
 from ekgmorph.errors import (
-    CapacityError,
-    ConflictError,
     NotFoundError,
     UnavailableError,
 )
 from ekgmorph.jobs.connections import PREFIX, redis_errors
 from ekgmorph.jobs.records import Backlog, Chunk, Committed, JobRecord, NewJob, Order, Room, State
+from ekgmorph.jobs.transitions import (
+    BROKER_QUEUE,
+    SCRIPT,
+    UPLOAD_LIFETIME_S,
+    creation,
+    deletion,
+    no_job,
+    over_quota,
+    queue_full,
+    request_key,
+    results_from,
+    upload_lapsed,
+)
 
 CHANGES = f"{PREFIX}changes"
-# Celery's own list of wake-up messages, in the same Redis.
-BROKER_QUEUE = "ekgmorph-wakeups"
-
-UPLOAD_LIFETIME_S = 600
-# A waiting call's job is deleted by then even if its service has died.
-CALL_LIFETIME_S = 600
 
 _ARRIVALS = f"{PREFIX}arrivals"
 _QUEUES = (f"{PREFIX}queue:interactive", f"{PREFIX}queue:batch")
@@ -37,8 +41,7 @@ class Ledger:
 
     def __init__(self, client: redis.Redis) -> None:
         self.redis = client
-        self._source = resources.files(__package__).joinpath("ledger.lua").read_text()
-        self._script = client.register_script(self._source)
+        self._script = client.register_script(SCRIPT)
 
     def _run(self, *arguments: str | bytes | float) -> Any:
         with redis_errors():
@@ -49,7 +52,7 @@ class Ledger:
     def hold_upload(self, job: str, *, is_new: bool) -> None:
         """Note, before writing a file for `job`, that it must be deleted if no job comes of it."""
         if not self._run("hold_upload", job, UPLOAD_LIFETIME_S * 1000, int(is_new)):
-            raise _lapsed()
+            raise upload_lapsed()
 
     def abandon_upload(self, job: str) -> None:
         self._run("abandon_upload", job)
@@ -58,45 +61,13 @@ class Ledger:
         self, job: NewJob, room: Room, *, retention_s: float = 0, await_fsync: bool = False
     ) -> tuple[str, bool]:
         """The job's id, which is an earlier job's if the request id is a repeat."""
-        record = {
-            "order": msgspec.json.encode(job.order).decode(),
-            "lane": job.lane,
-            "caller": job.caller,
-            "inputs": str(sum(job.chunk_sizes)),
-            "weight": str(job.weight),
-            # With no id from the caller, this one still makes our own retry harmless.
-            "request": _request_key(job.caller, job.request_id) if job.request_id else job.id,
-            "fingerprint": job.fingerprint,
-            "retention": str(round(retention_s * 1000) if job.lane == "batch" else 0),
-            "lifetime": str(CALL_LIFETIME_S * 1000),
-        }
-        encoded = map(msgspec.json.encode, (record, job.chunk_sizes))
-        arguments: Sequence[Any] = (
-            "create",
-            job.id,
-            *encoded,
-            job.inline,
-            *room,
-            BROKER_QUEUE,
-        )
-        verdict, made, wake = self._run_to_disk(arguments) if await_fsync else self._run(*arguments)
-        if verdict == b"conflict":
-            raise ConflictError(
-                f"request id {job.request_id!r} was already used for a different request; "
-                "use a new id"
-            )
-        if verdict == b"full":
-            raise _full(room)
-        if verdict == b"owed":
-            raise _owed(room)
-        if verdict == b"lapsed":
-            raise _lapsed()
-        return made.decode(), bool(wake)
+        arguments, read = creation(job, room, retention_s)
+        return read(self._run_to_disk(arguments) if await_fsync else self._run(*arguments))
 
     def _run_to_disk(self, arguments: Sequence[Any]) -> Any:
         with redis_errors():
             pipeline = self.redis.pipeline(transaction=False)
-            pipeline.eval(self._source, 0, *arguments)
+            pipeline.eval(SCRIPT, 0, *arguments)
             pipeline.execute_command("WAITAOF", 1, 0, 3000)
             answer, (on_disk, _) = pipeline.execute()
         if not on_disk:
@@ -106,19 +77,19 @@ class Ledger:
     def require_room(self, caller: str, request_id: str, room: Room) -> None:
         """Refuse a new job before its upload rather than after. A repeat needs no room."""
         with redis_errors():
-            if self.redis.exists(f"{PREFIX}request:{_request_key(caller, request_id)}"):
+            if self.redis.exists(f"{PREFIX}request:{request_key(caller, request_id)}"):
                 return
             if self.redis.zcard(f"{PREFIX}queue:batch") >= room.chunks:
-                raise _full(room)
+                raise queue_full(room)
             if int(self.redis.hget(f"{PREFIX}owed", caller) or 0) >= room.callers_inputs:
-                raise _owed(room)
+                raise over_quota(room)
 
     def job(self, job: str, caller: str) -> JobRecord:
         """Another caller's job is as absent as one that never was."""
         with redis_errors():
             fields: Any = self.redis.hgetall(f"{PREFIX}job:{job}") if is_job_id(job) else {}
         if fields.get(b"caller") != caller.encode():
-            raise _no_job(job)
+            raise no_job(job)
         order, state, created, inputs, finished = (fields[name] for name in _RECORD_FIELDS)
         plan = _decode_order(order).plan
         counts: dict[str, dict[str, int]] = {outcome: {} for outcome in plan.outcomes}
@@ -149,23 +120,15 @@ class Ledger:
 
     def results(self, job: str, first: int, most: int) -> tuple[State, list[Committed]]:
         """Committed chunks from position `first`, up to the first that is missing."""
-        state, values = self._run("results", job, first, most)
-        if not state:
-            raise _no_job(job)
-        found = []
-        for value in values:
-            count, _, rest = value.partition(b":")
-            key, inline = (rest[1:].decode(), b"") if rest[:1] == b"k" else ("", rest[1:])
-            found.append(Committed(first, int(count), key, inline))
-            first += int(count)
-        return state.decode(), found
+        arguments, read = results_from(job, first, most)
+        return read(self._run(*arguments))
 
     def cancel(self, job: str) -> None:
         self._run("cancel", job)
 
     def delete(self, job: str) -> None:
-        if not self._run("delete", job):
-            raise _no_job(job)
+        arguments, read = deletion(job)
+        read(self._run(*arguments))
 
     def expired(self) -> list[str]:
         """Erase the jobs whose time is up. Delete their files, then call `swept` on each."""
@@ -269,28 +232,3 @@ def _names(chunks: Sequence[Chunk]) -> bytes:
 
 def is_job_id(job: str) -> bool:
     return bool(re.fullmatch(r"[0-9a-f]{32}", job))
-
-
-def _no_job(job: str) -> NotFoundError:
-    return NotFoundError(f"there is no job {job[:80]!r}; it may have been deleted")
-
-
-def _request_key(caller: str, request_id: str) -> str:
-    return f"{caller}:{request_id}"
-
-
-def _full(room: Room) -> CapacityError:
-    return CapacityError(
-        f"the queue is full, at {room.chunks:,} chunks; retry later, or add workers"
-    )
-
-
-def _owed(room: Room) -> CapacityError:
-    return CapacityError(
-        f"this would take you over your limit of {room.callers_inputs:,} unfinished inputs; retry "
-        "when some of your jobs have finished"
-    )
-
-
-def _lapsed() -> UnavailableError:
-    return UnavailableError(f"the upload paused for over {UPLOAD_LIFETIME_S} s; send it again")

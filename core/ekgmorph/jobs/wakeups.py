@@ -8,8 +8,9 @@ from kombu.exceptions import OperationalError
 
 from ekgmorph.errors import Error
 from ekgmorph.jobs.connections import plain_url, tls_options
-from ekgmorph.jobs.ledger import BROKER_QUEUE, Ledger
+from ekgmorph.jobs.ledger import Ledger
 from ekgmorph.jobs.settings import Settings
+from ekgmorph.jobs.transitions import BROKER_QUEUE
 
 DRAIN_TASK = "ekgmorph.drain"
 SWEEP_EVERY_S = 1.0

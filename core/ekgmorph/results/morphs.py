@@ -116,10 +116,12 @@ class Morphs:
         return len(self.status)
 
     def __getitem__(self, key: int | slice | ArrayLike) -> "Morphs":
-        chosen = np.atleast_1d(np.arange(len(self))[key])  # type: ignore[index]
-        taken = key if isinstance(key, slice) else chosen  # a slice gives views, as in NumPy
-        columns: dict[str, Any] = {name: getattr(self, name)[taken] for name in _ARRAYS}
-        rows = [self.rows[index] for index in chosen.tolist()]
+        if isinstance(key, slice):  # it gives views, as in NumPy
+            rows = [self.rows[index] for index in range(len(self))[key]]
+        else:
+            key = np.atleast_1d(np.arange(len(self))[key])  # type: ignore[index]
+            rows = [self.rows[index] for index in key.tolist()]
+        columns: dict[str, Any] = {name: getattr(self, name)[key] for name in _ARRAYS}
         return Morphs(self.origin, self.decoder, rows, **columns, devices=self.devices)
 
     def __repr__(self) -> str:
