@@ -13,6 +13,8 @@ _RESAMPLING_LOBES = 24
 _SHIFT_LOBES = 8
 # As a share of the Nyquist rate, at which a fractional shift is ambiguous and aliasing starts.
 _CUTOFF = 0.9
+_LARGEST_SIMPLE_FACTOR = 20
+_DECIMATED_AT_ONCE = 64
 
 
 @lru_cache(maxsize=32)
@@ -38,11 +40,36 @@ def resample(signal: Floats, from_hz: float, to_hz: float) -> Floats:
     up, down = ratio.as_integer_ratio()
     # The filter's phases differ slightly in gain, which would turn an electrode offset into ripple.
     offset = signal.mean(axis=-1, keepdims=True)
-    resampled: Floats = scipy.signal.resample_poly(
-        signal - offset, up, down, axis=-1, window=_antialias_filter(max(up, down)), padtype="edge"
+    is_simple = up == 1 and down <= _LARGEST_SIMPLE_FACTOR and np.isfinite(offset).all()
+    resampled = (
+        _decimate(signal - offset, down) if is_simple else _filter(signal - offset, up, down)
     )
     resampled += offset
     return resampled
+
+
+def _filter(signal: Floats, up: int, down: int) -> Floats:
+    window = _antialias_filter(max(up, down))
+    return np.asarray(scipy.signal.resample_poly(signal, up, down, -1, window, "edge"))
+
+
+def _decimate(signal: Floats, down: int) -> Floats:
+    """The same as `_filter`, as matrix products, which take a tenth of the time."""
+    matrix, count = _decimating_matrix(down), -(-signal.shape[-1] // down)
+    hop, margin = _DECIMATED_AT_ONCE * down, _RESAMPLING_LOBES * down
+    after = margin + -signal.shape[-1] % hop
+    padded = np.pad(signal, [(0, 0)] * (signal.ndim - 1) + [(margin, after)], "edge")
+    stretches = sliding_window_view(padded, len(matrix), axis=-1)[..., ::hop, :]
+    return (stretches.copy() @ matrix).reshape(*signal.shape[:-1], -1)[..., :count].copy()
+
+
+@lru_cache(maxsize=8)
+def _decimating_matrix(down: int) -> Floats:
+    taps = _antialias_filter(down)
+    matrix = np.zeros((len(taps) - 1 + _DECIMATED_AT_ONCE * down, _DECIMATED_AT_ONCE), np.float32)
+    for column in range(_DECIMATED_AT_ONCE):
+        matrix[column * down :, column][: len(taps)] = taps
+    return matrix
 
 
 def windows_at(signal: Floats, starts: Floats, length: int) -> Floats:
