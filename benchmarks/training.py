@@ -1,17 +1,20 @@
 """The trainer beside a plain `DataLoader` loop: time to the same validation loss.
 
 Both fit the same networks, without augmentation. Each side's time is that of its shortest schedule
-that reaches the loss that the plain loop has after 12 epochs, within a thousandth.
+that reaches the loss that the plain loop has after 12 epochs, within a thousandth. Both keep their
+best epoch. A predictor's loss varies by 2% with the seed, so it is the mean of three.
 """
 
 import argparse
 import bisect
+import copy
 import itertools
 import math
 import tempfile
 import time
 from collections.abc import Callable
-from functools import cache, partial
+from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -22,17 +25,19 @@ from torch.utils.data import DataLoader, TensorDataset
 from twins import twin
 
 import ekgmorph
-from ekgmorph_trainer.config import PredictorConfig, VaeConfig
-from ekgmorph_trainer.examples import Examples
-from ekgmorph_trainer.loop import Stage, optimise
+from ekgmorph_trainer.config import FitConfig, OutcomeConfig, PredictorConfig, VaeConfig
+from ekgmorph_trainer.examples import Examples, Splits
+from ekgmorph_trainer.loop import Stage
+from ekgmorph_trainer.predictor_fit import fit_to_labels
 from ekgmorph_trainer.predictors import build_predictor
 from ekgmorph_trainer.ptbxl_labels import label_rows
 from ekgmorph_trainer.vae import Vae
 from ekgmorph_trainer.vae_fit import Critic, fit_vae
 from ekgmorph_trainer.vae_start import start_vae
 
-SCHEDULES, GOAL_EPOCHS = (1, 2, 4, 6, 8, 10, 12, 14, 16, 20, 24), 12
+SCHEDULES, GOAL_EPOCHS = (1, 2, 3, 4, 5, 6, 8, 10, 12, 14, 16, 20, 24), 12
 VALIDATION = 1500
+COLUMNS = ("age", "bbb", "st_elevation", "mi")
 
 Loss = Callable[[nn.Module, Tensor, Tensor], Tensor]
 Data = tuple[Tensor, Tensor]
@@ -46,6 +51,7 @@ def plain_loop(
     optimiser = torch.optim.AdamW(network.parameters(), weight_decay=settings.weight_decay)
     steps = epochs * len(loader)
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, settings.learning_rate, steps)
+    best: list = []
     for _ in range(epochs):
         network.train()
         for batch in loader:
@@ -55,19 +61,27 @@ def plain_loop(
             optimiser.step()
             schedule.step()
         with torch.no_grad():
-            sum(loss(network.eval(), *batch) for batch in DataLoader(validation, 512))
+            measured = sum(loss(network.eval(), *batch) for batch in DataLoader(validation, 500))
+        if not best or measured < best[0]:
+            best = [measured, copy.deepcopy(network.state_dict())]
+    network.load_state_dict(best[1])
     return network
 
 
-def race(name: str, loss: Loss, data: Data, **rivals: Callable[[int], nn.Module]) -> np.ndarray:
-    @cache
-    def run(rival: str, epochs: int) -> tuple[float, float]:
-        torch.manual_seed(0)
+def race(
+    name: str, loss: Loss, data: Data, seeds: int, **rivals: Callable[[int, int], nn.Module]
+) -> np.ndarray:
+    def run_once(rival: str, epochs: int, seed: int) -> tuple[float, float]:
+        torch.manual_seed(seed)
         started = time.perf_counter()
-        network = rivals[rival](epochs).eval()
+        network = rivals[rival](epochs, seed).eval()
         spent = time.perf_counter() - started
         with torch.no_grad():
             return spent, float(loss(network, *(x[-VALIDATION:] for x in data)))
+
+    @cache
+    def run(rival: str, epochs: int) -> np.ndarray:
+        return np.mean([run_once(rival, epochs, seed) for seed in range(seeds)], axis=0)
 
     best, goal = {}, run("plain", GOAL_EPOCHS)[1]
     for rival in ("ours", "plain"):
@@ -91,14 +105,19 @@ def predictor_race(architecture: str, data: Data, stage: Callable[..., Stage]) -
         binary = nn.functional.binary_cross_entropy_with_logits(scores[:, 1:], labels[:, 1:])
         return binary + nn.functional.smooth_l1_loss(scores[:, 0], labels[:, 0], beta=0.3)
 
-    def ours(epochs: int) -> nn.Module:
-        network, settings = fresh(), PredictorConfig(epochs=epochs)
-        optimise(network, partial(loss, network), *_examples(data), settings, stage())
-        return network
+    def ours(epochs: int, seed: int) -> nn.Module:
+        train, validation = _examples(data)
+        outcomes = {"age": OutcomeConfig("numeric")}
+        outcomes |= dict.fromkeys(COLUMNS[1:], OutcomeConfig("binary", weight=1 / 3))
+        config = FitConfig(outcomes=outcomes, predictor=PredictorConfig(epochs=epochs))
+        splits = Splits(train, validation, validation, "")
+        return fit_to_labels(architecture, splits, None, config, replace(stage(), seed=seed))
 
-    fresh = partial(build_predictor, architecture, data[0], data[1].shape[1], PredictorConfig())
-    plain = lambda epochs: plain_loop(fresh(), loss, data, PredictorConfig(), epochs)  # noqa: E731
-    return race(f"{architecture} predictor", loss, data, ours=ours, plain=plain)
+    def plain(epochs: int, _seed: int) -> nn.Module:
+        network = build_predictor(architecture, data[0], len(COLUMNS), PredictorConfig())
+        return plain_loop(network, loss, data, PredictorConfig(), epochs)
+
+    return race(f"{architecture} predictor", loss, data, 3, ours=ours, plain=plain)
 
 
 def vae_race(architecture: str, beats: Tensor, stage: Callable[..., Stage]) -> np.ndarray:
@@ -114,18 +133,18 @@ def vae_race(architecture: str, beats: Tensor, stage: Callable[..., Stage]) -> n
         missed = (predictor(decoded) - scores).square() @ precision
         return (total + settings.beta * missed.sum()) / beats.numel()
 
-    def ours(epochs: int) -> nn.Module:
+    def ours(epochs: int, _seed: int) -> nn.Module:
         critic = Critic(lambda changed, *_: predictor(changed), len(precision), *_examples(data))
         return fit_vae(critic, VaeConfig(epochs=epochs), stage)[0]
 
-    def plain(epochs: int) -> nn.Module:
+    def plain(epochs: int, _seed: int) -> nn.Module:
         """It has our whitening axes, but PyTorch's random weights, and a rate to suit those."""
         vae = start_vae(beats, beats.flatten(1)[:0], settings, None)
         vae.to_posterior.reset_parameters()
         vae.to_coefficients.reset_parameters()
         return plain_loop(vae, loss, data, VaeConfig(learning_rate=5e-3), epochs)
 
-    return race(f"DR-VAE against the {architecture}", loss, data, ours=ours, plain=plain)
+    return race(f"DR-VAE against the {architecture}", loss, data, 1, ours=ours, plain=plain)
 
 
 def _parts() -> tuple[slice, slice]:
@@ -144,9 +163,9 @@ def main() -> None:
     rows = [row for row in label_rows(root) if not row["split"]][: parser.parse_args().records]
     by_path = {str(root / str(row["recording"])): row for row in rows}
     beats = ekgmorph.load_model(device="cpu").beats(by_path)
-    columns = ("age", "bbb", "st_elevation", "mi")
-    labels = torch.tensor([[by_path[id_][name] for name in columns] for id_ in beats.ids])
-    labels[:, 0] = (labels[:, 0] - labels[:, 0].mean()) / labels[:, 0].std()
+    labels = torch.tensor([[by_path[id_][name] for name in COLUMNS] for id_ in beats.ids])
+    ages = labels[:-VALIDATION, 0]
+    labels[:, 0] = (labels[:, 0] - ages.mean()) / ages.std()
     signal, numbers = torch.from_numpy(beats.signal), itertools.count()
 
     print_header("Stage", "Validation loss", "ekgmorph, s", "Plain loop, s", "Ratio")

@@ -15,16 +15,15 @@ def walk(score_and_gradient, start, targets, frames=17, radius=100.0, trends=Non
         return Slope.of(score, gradient, gradient, trends and trends(latents))
 
     start = np.array(start, np.float32)
-    with np.errstate(all="ignore"):
-        paths, status = follow(
-            Field(field, lambda latents, _rows: score_and_gradient(latents)[0], knots),
-            start,
-            field(start, None),
-            np.array(targets),
-            frames=frames,
-            tolerance=0.01,
-            radius=radius,
-        )
+    paths, status = follow(
+        Field(field, lambda latents, _rows: score_and_gradient(latents)[0], knots),
+        start,
+        field(start, None),
+        np.array(targets),
+        frames=frames,
+        tolerance=0.01,
+        radius=radius,
+    )
     return paths, [STATUSES[own] for own in status]
 
 

@@ -54,7 +54,7 @@ class PredictorConfig(_Section, frozen=True):
     conv_channels: Annotated[int, Meta(ge=8)] = 48
     mlp_hidden: Annotated[tuple[Count, ...], Meta(min_length=1)] = (256, 128)
     augment: bool = True
-    epochs: Count = 30
+    epochs: Count | None = None  # it depends on the architecture
     batch_size: Annotated[int, Meta(ge=2)] = 128
     learning_rate: Positive = 4e-3
     weight_decay: NonNegative = 0.15

@@ -20,6 +20,7 @@ from ekgmorph.errors import InputError
 from ekgmorph.files import write_durably
 from ekgmorph_trainer.config import PredictorConfig, VaeConfig
 from ekgmorph_trainer.examples import Examples
+from ekgmorph_trainer.optimisers import Optimiser
 
 _CHECKPOINT_EVERY_S = 60
 _WARM_UP_SHARE = 0.15
@@ -51,13 +52,14 @@ def optimise(
     validation: Examples,
     settings: PredictorConfig | VaeConfig,
     stage: Stage,
+    usual_epochs: int = 30,
 ) -> float:
     """Leave `module` with the weights of its best epoch, and return that validation loss."""
     size = max(2, min(settings.batch_size, len(train) // _LEAST_STEPS_PER_EPOCH))
     per_epoch = len(train) // size
-    total = settings.epochs * per_epoch
+    total = (settings.epochs or usual_epochs) * per_epoch
     parameters = list(module.to(stage.device).parameters())
-    optimiser = torch.optim.AdamW(parameters, weight_decay=settings.weight_decay, fused=True)
+    optimiser = Optimiser(module, settings.weight_decay)
     progress = _Progress(module, optimiser, stage)
 
     with tqdm(
@@ -68,13 +70,10 @@ def optimise(
             module.train()
             batches = train.shuffled(size, np.random.default_rng([stage.seed, epoch]), stage.device)
             for inputs, labels in islice(batches, done, None):
-                optimiser.param_groups[0]["lr"] = settings.learning_rate * _pace(
-                    progress.step, total
-                )
-                optimiser.zero_grad()
+                module.zero_grad()
                 loss(inputs, labels).backward()
                 nn.utils.clip_grad_norm_(parameters, _LONGEST_GRADIENT, foreach=True)
-                optimiser.step()
+                optimiser.step(settings.learning_rate * _pace(progress.step, total))
                 progress.step += 1
                 bar.update()
                 if progress.step % per_epoch and progress.is_stale():
@@ -121,7 +120,7 @@ def _mean_loss(loss: Loss, examples: Examples, device: torch.device) -> float:
 class _Progress:
     """Everything that a run needs to continue as if it had never stopped."""
 
-    def __init__(self, module: nn.Module, optimiser: torch.optim.Optimizer, stage: Stage) -> None:
+    def __init__(self, module: nn.Module, optimiser: Optimiser, stage: Stage) -> None:
         self._module, self._optimiser, self._stage = module, optimiser, stage
         self._saved_at = time.monotonic()
         self.step = 0

@@ -27,6 +27,9 @@ _HUBER_WIDTH = 0.3
 _LOGIT_SCALE = 2.0
 _AUXILIARY_IMITATION = 0.2
 _IMITATION_MIXING = 0.7
+# From labels. A convolutional network learns sooner, and then overfits a rare outcome.
+_USUAL_EPOCHS = {"conv": 12, "mlp": 30}
+_HAS_BFLOAT16 = bool(torch.cpu.get_capabilities().get("avx512_bf16"))
 
 
 @dataclass(frozen=True)
@@ -65,17 +68,17 @@ def fit_predictor(
     That gives much of an ensemble's accuracy at the cost of one network in every morph step.
     """
     taught = [
-        _fit_to_labels(kind, splits, spec, config, stage.numbered("teacher", number))
+        fit_to_labels(kind, splits, spec, config, stage.numbered("teacher", number))
         for number, kind in enumerate(teachers, 1)
     ]
     if taught:
         network = _fit_to_teachers(architecture, taught, splits, spec, config, stage)
     else:
-        network = _fit_to_labels(architecture, splits, spec, config, stage)
+        network = fit_to_labels(architecture, splits, spec, config, stage)
     return _calibrated(network, splits, config, stage)
 
 
-def _fit_to_labels(
+def fit_to_labels(
     architecture: Architecture,
     splits: Splits,
     spec: BeatSpec | None,
@@ -96,7 +99,7 @@ def _fit_to_labels(
         known, truth = (~truth.isnan()).float(), truth.nan_to_num()
         if network.training and spec and config.predictor.augment:
             inputs, truth, known = mix(augment(inputs, spec), truth, known)
-        scores = network(inputs)
+        scores = _quick_scores(network, inputs, network.training)
         each = torch.where(
             binary,
             functional.binary_cross_entropy_with_logits(scores, truth, reduction="none"),
@@ -104,13 +107,14 @@ def _fit_to_labels(
         )
         return (each * known).mean(dim=0) @ weights
 
-    optimise(network, loss, splits.train, splits.validation, config.predictor, stage)
+    epochs = _USUAL_EPOCHS[architecture]
+    optimise(network, loss, splits.train, splits.validation, config.predictor, stage, epochs)
     return for_inference(network)
 
 
 def _fit_to_teachers(
     architecture: Architecture,
-    teachers: Sequence[nn.Module],
+    teachers: Sequence[nn.Sequential],
     splits: Splits,
     spec: BeatSpec | None,
     config: FitConfig,
@@ -134,10 +138,13 @@ def _fit_to_teachers(
     def loss(inputs: Tensor, _labels: Tensor) -> Tensor:
         if network.training and spec and config.predictor.augment:
             inputs = blend(augment(inputs, spec), mixing_shares(inputs, _IMITATION_MIXING))
-        taught = torch.stack([teacher(inputs) for teacher in teachers]).mean(dim=0)
+        taught = torch.stack(
+            [_quick_scores(own, inputs, network.training) for own in teachers]
+        ).mean(dim=0)
         for column, share, logits in trees:
             taught[:, column].lerp_(logits(inputs), share)
-        return _huber((network(inputs) - taught) / scale).mean(dim=0) @ weights
+        missed = _quick_scores(network, inputs, network.training) - taught
+        return _huber(missed / scale).mean(dim=0) @ weights
 
     # Its targets hold no noise to overfit, so it needs less holding back.
     settings = msgspec.structs.replace(
@@ -160,7 +167,17 @@ def _untrained(
     binary = torch.tensor([outcome.kind == "binary" for outcome in config.outcomes.values()])
     rates = torch.as_tensor(splits.train.labels, dtype=torch.float32).nanmean(dim=0)
     network[-1].get_parameter("bias").data = torch.where(binary, rates.logit(1e-6), 0)
-    return network
+    return network.to(memory_format=torch.channels_last)  # type: ignore[call-overload, no-any-return]
+
+
+def _quick_scores(network: nn.Sequential, inputs: Tensor, is_training: bool) -> Tensor:
+    """In training, all but the last layer run in bfloat16 on a CPU that has it."""
+    *layers, last = network
+    with torch.autocast("cpu", enabled=is_training and _HAS_BFLOAT16):
+        for layer in layers:
+            inputs = layer(inputs)
+    scores: Tensor = last(inputs.float())
+    return scores
 
 
 def _huber(errors: Tensor) -> Tensor:
@@ -184,4 +201,5 @@ def _calibrated(
             offsets.append(slope * bias[column] + offset)
             references.append(describe_scores(outcome.kind, slope * raw + offset, labels))
     network[-1] = linear_layer(torch.stack(rows), torch.stack(offsets))
+    network.to(memory_format=torch.contiguous_format)  # type: ignore[call-overload]
     return FittedPredictor(network, references, is_smooth=True)

@@ -56,7 +56,7 @@ def make_config(root: Path, out: Path, work: Path, rows: list[dict[str, object]]
             str(work / "labels.csv"), str(root), split_column="split", validation_share=0.03
         ),
         outcomes=_OUTCOMES | auxiliary,
-        predictor=PredictorConfig(epochs=40, teachers=("conv", "conv", "conv", "mlp")),
+        predictor=PredictorConfig(teachers=("conv", "conv", "conv", "mlp")),
         vae=VaeConfig(latents=112, noise_sd=0.012, beta=5000, epochs=90),
     )
 

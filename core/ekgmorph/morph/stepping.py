@@ -67,6 +67,7 @@ class _Steps(NamedTuple):
         return _Steps._make([column.take(rows, axis=0) for column in self])
 
 
+@np.errstate(all="ignore")  # what is not finite ends as a status
 def follow(
     field: Field,
     start: Floats,
