@@ -27,8 +27,8 @@ _USEFUL_REACH = 0.3
 _SHORTEST_REACH = 1e-4
 # A last step this short nearly always lands, so its end is first scored without the gradient.
 _LANDING_REACH = 0.35
-_EDGE = 0.03
-_MOST_OVERREACH = 1.5
+_EDGE = 0.03  # this near the limit of real beats, a morph that heads out stops
+_MOST_OVERREACH = 1.5  # a step is sized in score, so its length is known only afterwards
 _CORRECTION_PER_STEP = 0.12  # of its length
 # Past this the step is taken again, shorter, unless it is too short for that to help.
 _MOST_CORRECTION = 0.2
