@@ -14,7 +14,6 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from ekgmorph.beats.rows import BeatRows, Cutting
-from ekgmorph.errors import Error
 from ekgmorph.jobs.records import NewJob, Order
 from ekgmorph.model.networks import Networks
 from ekgmorph.results.morphs import Morphs, join_morphs
@@ -152,7 +151,7 @@ def _checked(calls: list[_Call], kind: _Kind) -> Iterator[tuple[_Call, BeatRows]
         try:
             beats = checked_beats(call.beats, kind.cutting, 0)
             kind.networks.strips_for(kind.plan.scored, len(beats), beats.strips)
-        except Error as error:
+        except Exception as error:
             call.answer.set_exception(error)
         else:
             yield call, beats

@@ -7,9 +7,11 @@ import grpc
 import pytest
 from support.checks import assert_same_morphs
 from support.processes import wait_for
+from support.simulation import edited, simulate
 
 from ekgmorph.errors import DeadlineError, InputError
 from ekgmorph.v1 import service_pb2, service_pb2_grpc
+from ekgmorph.wire.basics import unpack_tensor
 from ekgmorph.wire.inputs import pack_beats
 
 
@@ -52,6 +54,23 @@ def test_a_bad_beat_fails_only_its_own_call(server, beats):
         calls = [threads.submit(server.client.morph, own, "age", by=5) for own in sent]
     assert isinstance(calls.pop(3).exception(), InputError)
     assert {call.result().status[0] for call in calls} == {"reached"}
+
+
+def test_a_job_holds_nothing_of_one_that_shared_its_batch(cluster, beats):
+    cluster.service()
+    first = cluster.client.submit(beats[:5], "age", by=10)
+    good, bad = simulate(), edited(simulate(), lambda signal: signal[7].fill(0))
+    second = cluster.client.submit([good, bad, good], "age", by=10)
+    third = cluster.client.submit(beats[5:9], "age", by=10)
+    cluster.worker()
+    assert second.result(60).status.tolist() == ["reached", "failed", "reached"]
+    request = service_pb2.StreamTrajectoriesRequest(name=second.id, view=service_pb2.VIEW_LINES)
+    with grpc.insecure_channel(cluster.address) as channel:
+        (lines,) = service_pb2_grpc.MorphServiceStub(channel).StreamTrajectories(request)
+    points = unpack_tensor(lines.points)
+    for job in (first, third):
+        others = job.result(60).latents[:, [0, -1]].reshape(-1, 1, points.shape[1])
+        assert not (others == points).all(axis=2).any()
 
 
 def test_morph_one_refuses_more_than_one(server, beats):

@@ -125,6 +125,7 @@ MALFORMED = {
     "needs 2,560 bytes but has 3": data_pb2.Inputs(
         beats={"signal": {"shape": [1, 8, 80], "data": b"abc"}}
     ),
+    "at most 2^28 values": data_pb2.Inputs(beats={"signal": {"shape": [0, *[2**28] * 3]}}),
     "shape [1, 80, 8]": inputs(BEAT.reshape(1, 80, 8)),
     "beat 0 holds NaN": inputs(BEAT * np.nan),
     "more than 1,024 inputs": inputs(BEAT.repeat(1025, axis=0)),

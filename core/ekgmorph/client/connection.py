@@ -126,7 +126,8 @@ class Connection:
             details = f"no answer from {self.address} within {timeout:g} s; "
             details += "check that a worker is running, or allow longer"
         elif status in ("UNAVAILABLE", "CANCELLED"):
-            advice = "; if it uses TLS, check EKGMORPH_CA" * (not self._has_answered)
+            is_unmet = not self._has_answered and not details.startswith("the server")
+            advice = "; if it uses TLS, check EKGMORPH_CA" * is_unmet
             return errors.UnavailableError(
                 f"the server at {self.address} is unavailable: {details}{advice}"
             )

@@ -23,9 +23,12 @@ class Polylines(NamedTuple):
         return cls(np.concatenate([part.points for part in parts]), np.concatenate(places))
 
     def rows(self, rows: slice) -> "Polylines":
+        """With no point that they don't use, since the other rows may be another caller's."""
         places = self.places[rows]
-        first, last = (int(places.min()), int(np.ceil(places.max()))) if len(places) else (0, -1)
-        return Polylines(self.points[first : last + 1], places - first)
+        before = places.astype(int)
+        is_used = np.zeros(len(self.points), bool)
+        is_used[before] = is_used[before + (places > before)] = True
+        return Polylines(self.points[is_used], places - np.cumsum(~is_used)[before])
 
     def latents(self, out: Floats | None = None) -> Floats:
         """`[n, frames, latents]`."""

@@ -37,8 +37,10 @@ def unpack_tensor(message: data_pb2.Tensor) -> Floats:
     if message.type not in _DTYPES:
         raise InputError(f"a tensor has the unknown type {message.type}; use TYPE_FLOAT32")
     dtype, shape, data = _DTYPES[message.type], list(message.shape), message.data
-    if not 0 < len(shape) <= 4 or max(shape) > 2**28:
-        raise InputError(f"a tensor has the shape {shape[:8]}; give 1 to 4 sizes below 2^28")
+    if not 0 < len(shape) <= 4 or math.prod(max(1, size) for size in shape) > 2**28:
+        raise InputError(
+            f"a tensor has the shape {shape[:8]}; give 1 to 4 sizes, for at most 2^28 values"
+        )
     if len(data) != math.prod(shape) * dtype.itemsize:
         raise InputError(
             f"a {dtype.name} tensor of shape {shape} needs {math.prod(shape) * dtype.itemsize:,} "
