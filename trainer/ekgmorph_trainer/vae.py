@@ -3,6 +3,7 @@
 It works on whitened coefficients along fixed axes, which `vae_start` chooses.
 """
 
+import copy
 import io
 import math
 from collections.abc import Sequence
@@ -77,14 +78,19 @@ class Vae(nn.Module):
 
     @torch.no_grad()
     def encoder(self) -> nn.Sequential:
-        """The posterior's mean as a plain frozen network."""
-        head = self.to_posterior
-        return nn.Sequential(
-            nn.Flatten(),
-            linear_layer(self.analysis, -self.analysis @ self.mean),
-            self.encoder_features,
-            linear_layer(head.weight[: self.latents].clone(), head.bias[: self.latents].clone()),
-        )
+        """The posterior's mean as a plain frozen network, with the whitening multiplied in."""
+        analysis, axes = self.analysis.double(), len(self.analysis)
+
+        def on_values(weight: Tensor, bias: Tensor) -> nn.Linear:
+            product = weight[:, :axes].double() @ analysis
+            offset = bias - product @ self.mean.double()
+            return linear_layer(torch.cat([product, weight[:, axes:]], dim=1), offset)
+
+        features, head = copy.deepcopy(self.encoder_features), self.to_posterior
+        if len(features.mlp):
+            features.mlp[0] = on_values(*features.mlp[0].parameters())
+        last = on_values(head.weight[: self.latents], head.bias[: self.latents])
+        return nn.Sequential(nn.Flatten(), features, last)
 
     @torch.no_grad()
     def decoder(self) -> nn.Sequential:

@@ -4,6 +4,7 @@ It is linear, so its transpose carries a strip's gradient back to the beat.
 """
 
 from collections.abc import Sequence
+from itertools import groupby
 
 import numpy as np
 import scipy.sparse
@@ -43,8 +44,12 @@ class Overlay:
     def __call__(self, change: Floats, rows: Ints | None = None) -> Floats:
         """`[n, *spec.shape]` to `[n, leads, samples]`, for the strips at `rows`, or all of them."""
         laid = np.empty((len(change), *self._shapes[1]), np.float32)
-        for at, row in enumerate(range(len(change)) if rows is None else rows):
-            np.matmul(self._leads, (self._in_time[row] @ change[at].T).T, out=laid[at])
+        first = 0
+        # A strip's several changes go through one product.
+        for row, repeats in groupby(range(len(change)) if rows is None else rows.tolist()):
+            own = slice(first, first := first + len(list(repeats)))
+            in_time = self._in_time[row] @ change[own].reshape(-1, change.shape[2]).T
+            np.matmul(self._leads, in_time.T.reshape(*change[own].shape[:2], -1), out=laid[own])
         return laid
 
     def transposed(self, gradient: Floats, rows: Ints | None = None) -> Floats:

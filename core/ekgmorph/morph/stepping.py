@@ -19,7 +19,7 @@ REACHED, ALREADY_THERE, OUT_OF_RANGE, STALLED, FAILED = range(len(STATUSES))
 
 # Lengths are in latent units, where the prior's standard deviation is 1.
 _FIRST_REACH = 0.6
-_FIRST_REACH_OF_TREND = 1.1  # most of its bend is known beforehand
+_FIRST_REACH_OF_TREND = 1.3  # most of its bend is known beforehand
 _LONGEST_REACH = 3.0
 _HELD_REACH = 0.3  # held scores drift in proportion to its square
 # A ReLU network's heading jumps however short the step, so a step that gains is never made shorter.
@@ -33,6 +33,8 @@ _CORRECTION_PER_STEP = 0.12  # of its length
 # Past this the step is taken again, shorter, unless it is too short for that to help.
 _MOST_CORRECTION = 0.2
 _SHORTEST_REDONE = 0.6
+# Kinks add to a correction however short the step, so only this share of it counts.
+_BEYOND_KINKS = 0.7
 # A step's surprise is how far its gain is from the predicted one, as a share of that.
 _SURPRISE_AS_CORRECTION = 0.6
 _USEFUL_SURPRISE = 0.8
@@ -49,6 +51,7 @@ class Field(NamedTuple):
     slope: Callable[[Floats, Ints], Slope]
     score: Callable[[Floats, Ints], Floats] | None = None
     knots: Sequence[float] = ()
+    is_smooth: bool = True
 
 
 class _Steps(NamedTuple):
@@ -127,6 +130,7 @@ class _Walk:
         corrected, size = self._corrected(taken, slope, flow)
         surprise = np.abs((slope.score - older.score) / taken.span - 1)
         error = np.fmax(size / taken.length, _SURPRISE_AS_CORRECTION * surprise)
+        error *= 1 if self._field.is_smooth else _BEYOND_KINKS
         reach = taken.length * np.sqrt(_CORRECTION_PER_STEP / error)
         reach = np.fmax(reach, (surprise < _USEFUL_SURPRISE) * np.float32(_USEFUL_REACH))
         reach = np.minimum(reach, np.minimum(3 * taken.reach, self._longest))
