@@ -123,12 +123,14 @@ class _Morph(NamedTuple):
             return slope._replace(adrift=np.abs(drift / held_tolerance).max(axis=1))
 
         at_start = slope_at(start, every_row)
-        reference, is_smooth = outcome.predictor.reference, outcome.predictor.is_smooth
+        reference = outcome.predictor.reference
         targets, already_there = request.targets(outcome, reference, at_start.score)
         impossible = ~np.isfinite(targets + at_start.score)
         fenced = _within_real_scores(targets, at_start.score, reference)
+        # A kink can hide inside a step, so only a smooth network's scores are interpolated.
+        most_doubt = _MOST_DOUBT * reference.std * outcome.predictor.is_smooth
         paths, status = follow(
-            Field(slope_at, None if held else probe.scores, self.direction.knots, is_smooth),
+            Field(slope_at, None if held else probe.scores, self.direction.knots, most_doubt),
             start,
             at_start,
             np.where(already_there | impossible, at_start.score, fenced),
@@ -136,8 +138,6 @@ class _Morph(NamedTuple):
             tolerance=TOLERANCE * reference.std,
             radius=manifest.latent.radius,
         )
-        # A kink can hide inside a step, so only a smooth network's scores are interpolated.
-        most_doubt = _MOST_DOUBT * reference.std * is_smooth
         rows, frames = np.nonzero(paths.doubt > most_doubt)
         if len(rows):
             doubtful = paths.lines.at(paths.lines.places[rows, frames])

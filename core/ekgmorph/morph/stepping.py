@@ -20,7 +20,7 @@ REACHED, ALREADY_THERE, OUT_OF_RANGE, STALLED, FAILED = range(len(STATUSES))
 # Lengths are in latent units, where the prior's standard deviation is 1.
 _FIRST_REACH = 0.6
 _FIRST_REACH_OF_TREND = 1.3  # most of its bend is known beforehand
-_LONGEST_REACH = 3.0
+_LONGEST_REACH = 4.0
 _HELD_REACH = 0.3  # held scores drift in proportion to its square
 # A ReLU network's heading jumps however short the step, so a step that gains is never made shorter.
 _USEFUL_REACH = 0.3
@@ -31,10 +31,10 @@ _EDGE = 0.03  # this near the limit of real beats, a morph that heads out stops
 _MOST_OVERREACH = 1.5  # a step is sized in score, so its length is known only afterwards
 _CORRECTION_PER_STEP = 0.12  # of its length
 # Past this the step is taken again, shorter, unless it is too short for that to help.
-_MOST_CORRECTION = 0.2
+_MOST_CORRECTION = 0.22
 _SHORTEST_REDONE = 0.6
-# Kinks add to a correction however short the step, so only this share of it counts.
-_BEYOND_KINKS = 0.7
+# Neighbouring paths of a trend stay together, so an error there counts for less.
+_ERROR_OF_TREND = 0.75
 # A step's surprise is how far its gain is from the predicted one, as a share of that.
 _SURPRISE_AS_CORRECTION = 0.6
 _USEFUL_SURPRISE = 0.8
@@ -46,12 +46,13 @@ class Field(NamedTuple):
     """Both functions take latent points, and the rows of the batch that they belong to.
 
     `score` is the cheaper one. It is no use while other scores are held, since they must land too.
+    Steps are kept short enough for the frames in them to have no more than `most_doubt`, if given.
     """
 
     slope: Callable[[Floats, Ints], Slope]
     score: Callable[[Floats, Ints], Floats] | None = None
     knots: Sequence[float] = ()
-    is_smooth: bool = True
+    most_doubt: float = 0
 
 
 class _Steps(NamedTuple):
@@ -128,15 +129,9 @@ class _Walk:
         """Also gives the slopes where they start, since a step may be taken back."""
         row, flow = taken.row, Flow(self._field.knots, older, slope, self._tolerance)
         corrected, size = self._corrected(taken, slope, flow)
-        surprise = np.abs((slope.score - older.score) / taken.span - 1)
-        error = np.fmax(size / taken.length, _SURPRISE_AS_CORRECTION * surprise)
-        error *= 1 if self._field.is_smooth else _BEYOND_KINKS
-        reach = taken.length * np.sqrt(_CORRECTION_PER_STEP / error)
-        reach = np.fmax(reach, (surprise < _USEFUL_SURPRISE) * np.float32(_USEFUL_REACH))
-        reach = np.minimum(reach, np.minimum(3 * taken.reach, self._longest))
-
         start, chord, travelled = taken.end, taken.end - taken.start, norm(taken.travel)
         slopes = np.vecdot(chord, older.gradient), np.vecdot(chord, slope.gradient)
+        reach, error = self._reach(taken, size, slope.score - older.score, slopes)
         whole = np.isfinite(slope.score + slopes[1])
         was_long = (error > _MOST_CORRECTION) & (travelled > _SHORTEST_REDONE)
         misses = [np.abs(own.score - self._targets[row]) for own in (older, slope)]
@@ -158,6 +153,21 @@ class _Walk:
         going = self._judge(steps, slope, flow)
         self.status[row[~whole]] = FAILED
         return steps, slope, going & whole
+
+    def _reach(
+        self, taken: _Steps, correction: Floats, gained: Floats, slopes: tuple[Floats, Floats]
+    ) -> tuple[Floats, Floats]:
+        """How long the next step may be, and this one's error as a share of its length."""
+        surprise = np.abs(gained / taken.span - 1)
+        error = np.fmax(correction / taken.length, _SURPRISE_AS_CORRECTION * surprise)
+        error *= _ERROR_OF_TREND if self._field.knots else 1
+        growth = np.sqrt(_CORRECTION_PER_STEP / error)
+        if self._field.most_doubt:
+            doubt = np.abs(slopes[0] + slopes[1] - 2 * gained)
+            growth = np.fmin(growth, np.cbrt(self._field.most_doubt / doubt))
+        least = (surprise < _USEFUL_SURPRISE) * np.float32(_USEFUL_REACH)
+        most = np.minimum(3 * taken.reach, self._longest)
+        return np.minimum(np.fmax(taken.length * growth, least), most), error
 
     def _corrected(self, taken: _Steps, slope: Slope, flow: Flow) -> tuple[Floats, Floats]:
         """Where the step should have ended, at the same score, and how far off it was."""
